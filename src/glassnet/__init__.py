@@ -1,0 +1,1 @@
+"""Small neural networks that train fast on an ordinary CPU, and that you can see into."""
