@@ -1,0 +1,91 @@
+"""Figures in a real JupyterLab."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import nbformat.sign
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from view.pointing import panel, read
+
+from glassnet.view import show
+
+PATIENCE = 90_000  # milliseconds: a busy machine starts a kernel slowly
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Opens a notebook of the given cells in a private server."""
+    home = tmp_path_factory.mktemp("lab")
+    folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    options = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--expose-app-in-browser",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+        "--ServerApp.jpserver_extensions=jupyter_lsp=False",
+    ]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options],
+        cwd=home,
+        env=os.environ | dict.fromkeys(folders, str(home)),
+    )
+
+    def open_notebook(page, name, notebook):
+        nbformat.sign.NotebookNotary(data_dir=str(home)).sign(notebook)
+        nbformat.write(notebook, home / name)
+        while not list(home.glob("jpserver-*-open.html")):  # written just after the server's address
+            assert server.poll() is None
+            time.sleep(0.1)
+        address = json.loads(next(home.glob("jpserver-*.json")).read_text())
+        page.set_default_timeout(PATIENCE)
+        page.goto(f"{address['url']}lab/tree/{name}?reset&token={address['token']}")
+
+    yield open_notebook
+    server.terminate()
+    server.wait()
+
+
+def test_python_shares_the_frame_and_a_saved_figure_needs_no_kernel(lab, page):
+    saved = nbformat.v4.new_output("display_data", {"text/html": show({"saved": np.eye(3)})._repr_html_()})
+    sources = [
+        "import numpy as np\nfrom glassnet.view import show\n"
+        "figure = show(np.arange(9), frame_label='Live', legend=False, stats=False)\nfigure",
+        "figure.frame = 4",
+        "print('Python sees', figure.frame)",
+        "figure.widget",
+    ]
+    cells = [nbformat.v4.new_code_cell(outputs=[saved]), *map(nbformat.v4.new_code_cell, sources)]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    page.set_viewport_size({"width": 1300, "height": 1600})
+    lab(page, "figures.ipynb", nbformat.v4.new_notebook(cells=cells, metadata=kernel))
+
+    def run(cell):
+        page.locator(".jp-Cell .jp-InputPrompt").nth(cell).click()
+        page.keyboard.press("Control+Enter")
+
+    # No kernel has ever known the first cell's figure.
+    page.get_by_role("slider", name="Frame").press("End")
+    assert read(panel(page, "saved"), 0, 2) == ((2,), 1)
+
+    page.get_by_text("| Idle").wait_for()
+    slider = page.get_by_role("slider", name="Live")
+    run(1)
+    slider.wait_for()
+    run(2)
+    expect(slider).to_have_value("4", timeout=PATIENCE)
+    slider.press("ArrowRight")
+    run(3)
+    expect(page.locator(".jp-OutputArea-output", has_text="Python sees")).to_have_text(
+        "Python sees 5", timeout=PATIENCE
+    )
+    run(4)
+    expect(slider.nth(1)).to_have_value("5", timeout=PATIENCE)
