@@ -1,26 +1,73 @@
-"""Readers and data sets."""
+"""Reading tables, images, sequences, text and data sets into arrays."""
 
-import gzip
-import os
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Any, get_args
 
 import numpy as np
 
+from glassnet.data.readers import Source
+from glassnet.data.samples import Inputs, Samples, load
+from glassnet.data.schema import Options, Schema, Task
 from glassnet.errors import DataError
 
+__all__ = ["Options", "Samples", "Schema", "load", "read"]
 
-def read(source: str | os.PathLike[str], *, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
-    """Images in 0..1, shaped (n, 1, height, width), and integer labels, from an IDX folder."""
-    folder = Path(__file__).with_name("mnist_sample") if source == "mnist-sample" else Path(source)
-    prefix = "train" if split == "train" else "t10k"
-    images, labels = (_read_idx(folder, f"{prefix}-{kind}*") for kind in ("images", "labels"))
-    return images[:, None] / np.float32(255), labels.astype(np.int64)
+Names = str | int | Sequence[str | int]
 
 
-def _read_idx(folder: Path, pattern: str) -> np.ndarray:
-    path = min(folder.glob(pattern), default=None)
-    if path is None:
-        raise DataError(f"{folder}: expected a file named {pattern}")
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    shape = np.frombuffer(content, ">u4", content[3], 4)
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)
+def read(
+    source: Source,
+    targets: Source | None = None,
+    *,
+    split: str = "train",
+    target: Names | None = None,
+    task: Task | None = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    sequence: str | None = None,
+    impute: bool = False,
+    header: bool | None = None,
+    digits: bool | None = None,
+    like: Any = None,
+) -> tuple[Inputs, np.ndarray | None]:
+    """The inputs and targets in a file, a folder, a named data set or standard input ("-").
+
+    Pixels are scaled to 0..1 and shaped (n, channels, height, width); other numbers stay as they are.
+    Integer labels keep their values, and class names are numbered in sorted order. The targets are
+    `None` where there are none.
+
+    Args:
+        targets: a second file that holds the targets.
+        split: "train" or "test", for a source that has both.
+        target: the target columns, by name or by position from 1; `[]` if there are none.
+        task: "classes", "labels" (several yes-or-no answers), "numbers", or "text" for running text.
+        ignore: columns to leave out.
+        categorical: columns to encode one-hot although they hold numbers.
+        sequence: the column that holds sequences.
+        impute: fill missing inputs with the column's mean or commonest value.
+        header: whether a table's first row names its columns.
+        digits: whether to frame photos as MNIST's digits are.
+        like: a model that the command trained. Columns, categories and classes are then numbered as its are.
+
+    >>> images, labels = read("mnist-sample", split="test")
+    >>> images.shape, labels[:3].tolist()
+    ((1000, 1, 28, 28), [7, 2, 1])
+    """
+    if split not in ("train", "test"):
+        raise DataError(f'expected split="train" or "test", got {split!r}')
+    if task is not None and task not in get_args(Task):
+        raise DataError(f"expected a task among {', '.join(get_args(Task))}, got {task!r}")
+    chosen = None if target is None else _names(target)
+    options = Options(
+        split, chosen, task, _names(ignore), _names(categorical), sequence, impute, header, digits
+    )
+    samples = load(source, targets, options, None if like is None else Schema.from_metadata(like.metadata))
+    classes = samples.schema.classes
+    are_integers = len(samples.schema.targets) == 1 and all(name.lstrip("-").isdecimal() for name in classes)
+    if like is None and classes and are_integers:
+        return samples.inputs, np.array([int(name) for name in classes])[samples.targets]
+    return samples.inputs, samples.targets
+
+
+def _names(names: Names) -> list[str]:
+    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
