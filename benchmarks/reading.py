@@ -13,8 +13,9 @@ from glassnet.data import read
 images, labels = read("mnist-sample")
 rows = np.column_stack([labels, np.round(images.reshape(len(images), -1) * 255)]).astype(int)
 header = ["label", *(f"{y}x{x}" for y in range(1, 29) for x in range(1, 29))]
+lines = [",".join(map(str, row)) for row in [header, *rows.tolist()]]
 with open(sys.argv[1], "w") as file:
-    file.write(",".join(header) + "\\n" + 12 * "".join(",".join(map(str, row)) + "\\n" for row in rows.tolist()))
+    print(*lines[:1], *12 * lines[1:], sep="\\n", file=file)
 """
 MEASURE = """
 import resource, sys, time, pyarrow.csv

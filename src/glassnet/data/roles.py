@@ -20,6 +20,8 @@ from glassnet.data.table import (
 from glassnet.data.targets import looks_like_classes
 from glassnet.errors import DataError
 
+_PIXEL_NAME = re.compile(r"(pixel|pix|px|p)[ _]?\d+|\d+x\d+", re.IGNORECASE)
+
 
 @dataclass
 class Roles:
@@ -89,14 +91,15 @@ def _infer(table: Table, options: Options, schema: Schema) -> Roles:
     width = 1 if sequence else math.prod(size or 1 for size in schema.shape) if schema.shape else None
     categorical = [table.find(name) for name in options.categorical]
     names = row_identifiers(table, _without(free, [*categorical, *([sequence] if sequence else [])]))
-    if not names and len(free) + len(targets) == PIXELS + 2:
+    if not names and not table.has_header and len(free) + len(targets) == PIXELS + 2:
         names = free[:1]
     free = _without(free, names)
 
+    inputs = [sequence] if sequence else _named_pixels(free)
     if must_guess and not targets and len(free) != (width or PIXELS):
-        others = _without(free, [sequence] if sequence else [])
-        targets = [others[0] if sequence and len(others) == 1 else _guess_target(others, table)]
-    inputs = [sequence] if sequence else _without(free, targets)
+        others = _without(free, inputs)
+        targets = [others[0] if inputs and len(others) == 1 else _guess_target(others, table)]
+    inputs = inputs or _without(free, targets)
     if not inputs:
         raise DataError(
             f"{table.source}: expected input columns beside the targets and row names, found none"
@@ -114,6 +117,13 @@ def _named_target(columns: list[Column], source: str) -> list[Column]:
     if len(named) > 1:
         raise DataError(f"{source}: any of {listing(c.name for c in named)} may be the target; give --target")
     return named or [column for column in columns[-1:] if column.name.lower() == "y"]
+
+
+def _named_pixels(columns: list[Column]) -> list[Column]:
+    """Columns such as pixel0 or 1x1, in the order of their numbers, if there are as many as MNIST has."""
+    named = [column for column in columns if _PIXEL_NAME.fullmatch(column.name)]
+    named.sort(key=lambda column: [int(number) for number in re.findall(r"\d+", column.name)])
+    return named if len(named) == PIXELS else []
 
 
 def _find_sequences(columns: list[Column], table: Table, options: Options, schema: Schema) -> Column | None:

@@ -17,7 +17,7 @@ def looks_like_classes(column: Column) -> bool:
     if column.holds_words:
         return True
     values = np.unique(column.numbers[~column.missing])
-    if not len(values) or (values != np.round(values)).any():
+    if not len(values) or not _are_whole(values):
         return False
     counted = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
     rows = column.cells.size
@@ -27,7 +27,7 @@ def looks_like_classes(column: Column) -> bool:
 def learn_targets(columns: list[Column], table: Table, options: Options, schema: Schema) -> Schema:
     _check_present(columns)
     names = [column.name for column in columns]
-    task = options.task or _guess_task(columns, options)
+    task = options.task or _guess_task(columns, options, schema)
     if task != "classes":
         return replace(schema, task=task, targets=names)
     classes = names if len(columns) > 1 else list(table.class_names or find_categories(columns[0]))
@@ -63,12 +63,13 @@ def encode_targets(columns: list[Column], table: Table, schema: Schema) -> np.nd
     return values
 
 
-def _guess_task(columns: list[Column], options: Options) -> Task:
+def _guess_task(columns: list[Column], options: Options, schema: Schema) -> Task:
     if len(columns) == 1:
         (column,) = columns
-        is_whole = column.cells.dtype == object or not (column.cells % 1).any()
-        is_declared = column.name in options.categorical or (LABEL_NAME.fullmatch(column.name) and is_whole)
-        return "classes" if is_declared or looks_like_classes(column) else "numbers"
+        if column.name in options.categorical or looks_like_classes(column):
+            return "classes"
+        is_label = schema.digits or LABEL_NAME.fullmatch(column.name)
+        return "classes" if is_label and _are_whole(column.numbers) else "numbers"
     values = _stack(columns)
     if _is_one_hot(values).all():
         return "classes"
@@ -86,6 +87,10 @@ def _class_numbers(column: Column, schema: Schema) -> np.ndarray:
             column, labels < 0, f"expected one of the classes {listing(schema.classes, 12)}, got {label!r}"
         )
     return labels
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (values == np.round(values)).all())
 
 
 def _stack(columns: list[Column]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Biological sequences and running text as arrays of positions in an alphabet."""
 
 import re
+import string
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ DNA = "ACGTN"
 WINDOW = 64  # characters of text in one training sample
 MAX_ALPHABET = 10_000
 
+_RESIDUES = set(string.ascii_uppercase + "*-") - {"X"}
 # U reads as T. The codes for "one of several bases", and gaps, read as N.
 _TO_DNA = str.maketrans("URYKMSWBDHVX-.", "T" + "N" * 13)
 
@@ -22,7 +24,7 @@ def learn_sequences(column: Column, schema: Schema) -> Schema:
     letters = "".join(_letters(column))
     bases = sum(map(letters.count, "ACGTUN-"))
     is_dna = bases >= 0.9 * len(letters)
-    alphabet = schema.alphabet or (DNA if is_dna else "".join(sorted(set(letters) - {"X"})) + "X")
+    alphabet = schema.alphabet or (DNA if is_dna else "".join(sorted(set(letters) & _RESIDUES)) + "X")
     return replace(
         schema, kind="sequences", shape=schema.shape or (None,), columns=[column.name], alphabet=alphabet
     )

@@ -123,7 +123,7 @@ def _is_header(row: Row, below: list[Row], typed: list[bool], known: set[str], p
     fresh = [cell for i, cell in enumerate(row) if not below_by_column or cell not in below_by_column[i]]
     first_cells = below_by_column[0] if below_by_column else ()
     only_one_marked = row[0].startswith("#") and not any(cell.startswith("#") for cell in first_cells)
-    if only_one_marked or any(map(is_name, fresh)):
+    if (only_one_marked and not typed[0]) or any(map(is_name, fresh)):
         return True
     counted = row[1:] if not row[0] else row
     if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:  # as pandas names columns
