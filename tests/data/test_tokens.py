@@ -8,7 +8,7 @@ from glassnet.errors import DataError
 
 SEQUENCES = {
     "a.fa": ">one site\nACGT\nnacg\n\n>two other\nuuRa\n>three site\nA\n",
-    "a.txt": "\ufeff>one from a survey label=site\r\nACGTNACG\r\n>two|label=other\r\nTTNA\r\n>three site\r\nA",
+    "a.txt": "\ufeff>one old label=site\r\nACGTNACG\r\n>two|label=other\r\nTTNA\r\n>three site\r\nA",
     "a.csv": "id,reading,kind\none,ACGTnacg,site\ntwo,TTNA,other\nthree,A,site\n",
     "a.tsv": "site\tACGTNACG\nother\tTTNA\nsite\tA\n",
 }

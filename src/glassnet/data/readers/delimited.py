@@ -69,7 +69,7 @@ def _read_rows(content: bytes, source: str, layout: Layout, knd: bool) -> Table:
         raise DataError(f"{source}: expected a table ({error})") from None
 
     row_names = parsed[0].to_pylist() if knd else None
-    columns = [_column(name, cells, place, layout) for name, cells in list(zip(names, parsed.columns))[knd:]]
+    columns = [_column(name, cells, place, layout) for name, cells in list(zip(names, parsed))[knd:]]
     while columns and not (layout.header and columns[-1].name) and columns[-1].missing.all():
         columns.pop()  # a separator at the end of each row
     if not columns:
@@ -96,7 +96,7 @@ def _column_names(layout: Layout, source: str) -> list[str]:
     return names
 
 
-def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> pa.Table:
+def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> list[pa.ChunkedArray]:
     """Bytes are the fastest and smallest numbers. Where no numeric type fits, text keeps the bad cell."""
 
     def attempt(number: pa.DataType) -> pa.Table:
@@ -112,10 +112,16 @@ def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> pa.Table:
             ),
         )
 
-    for number in (pa.uint8(), pa.float32() if len(as_text) > _WIDE else pa.float64()):
+    real = pa.float32() if len(as_text) > _WIDE else pa.float64()
+    for number in (pa.uint8(), real):
         with suppress(pa.ArrowInvalid):
-            return attempt(number)
-    return attempt(pa.string())
+            return attempt(number).columns
+    columns = attempt(pa.string()).columns
+    for position, is_text in enumerate(as_text):
+        if not is_text and layout.decimal_mark == ".":
+            with suppress(pa.ArrowInvalid):
+                columns[position] = columns[position].cast(real)
+    return columns
 
 
 def _column(name: str, cells: pa.ChunkedArray, place: Callable[[int], str], layout: Layout) -> Column:
