@@ -46,9 +46,7 @@ def compare(path: Path) -> None:
     for name, rounds in results.items():
         seconds, peak = min(rounds)
         print(f"{name:<22}{seconds:6.2f} s{peak / units_a_megabyte:7.0f} MB")
-    print(
-        f"{path.stat().st_size / 2**20:.0f} MB file, best of {ROUNDS}: {own / engine:.2f}× the engine's time"
-    )
+    print(f"{path.stat().st_size / 2**20:.0f} MB file, best of {ROUNDS}: {own / engine:.2f}× the engine's time")
 
 
 def main() -> None:

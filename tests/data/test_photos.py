@@ -24,9 +24,7 @@ def likeness(image, original):
     return np.corrcoef(image.ravel(), original.ravel())[0, 1]
 
 
-@pytest.mark.parametrize(
-    "look", [{}, {"shade": 0.45}, {"paper": 0.1, "ink": 0.9}, {"paper": 0.5, "ink": 0.3}]
-)
+@pytest.mark.parametrize("look", [{}, {"shade": 0.45}, {"paper": 0.1, "ink": 0.9}, {"paper": 0.5, "ink": 0.3}])
 def test_a_photo_is_inverted_levelled_centred_and_scaled(tmp_path, look):
     for row, digit in enumerate(IMAGES):
         photograph(digit, **look).save(tmp_path / f"{row}.jpg")

@@ -124,9 +124,7 @@ def test_pickled_huge_and_nan_arrays_are_refused(tmp_path):
     np.save(tmp_path / "pickled.npy", np.array([{}], object))
     np.save(tmp_path / "nan.npy", np.array([[1, 2], [3, np.nan]]))
     with (tmp_path / "huge.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f4", "fortran_order": False, "shape": (2**40,)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (2**40,)})
     (tmp_path / "junk.npz").write_bytes(b"PK\x03\x04junk")
     messages = {
         "pickled.npy": "got object",

@@ -33,7 +33,5 @@ def pixels(panel):
 
 def outlined(path):
     """The cells that an SVG path spans, as (row, column, height, width)."""
-    box = path.evaluate(
-        "path => { const { x, y, width, height } = path.getBBox(); return [y, x, height, width] }"
-    )
+    box = path.evaluate("path => { const { x, y, width, height } = path.getBBox(); return [y, x, height, width] }")
     return tuple(round(side) for side in box)

@@ -50,9 +50,7 @@ def test_colour_images_and_another_frame_axis(visit):
     rgba = random.integers(0, 256, (1, 5, 6, 4), dtype=np.uint8)
     rgba[..., 3] = 255
     first = rgba[..., :3].transpose(0, 3, 1, 2) / 255
-    page = visit(
-        show({"last": rgba, "first": first, "axis": np.arange(6).reshape(2, 3)}, frame_axis=[0, 0, 1])
-    )
+    page = visit(show({"last": rgba, "first": first, "axis": np.arange(6).reshape(2, 3)}, frame_axis=[0, 0, 1]))
     np.testing.assert_array_equal(pixels(panel(page, "last")), rgba[0])
     np.testing.assert_array_equal(pixels(panel(page, "first")), rgba[0])
     assert point_at(panel(page, "last"), 1, 2) == "[1, 2, :] = " + ", ".join(map(str, rgba[0, 1, 2]))

@@ -58,9 +58,7 @@ def read(
     if task is not None and task not in get_args(Task):
         raise DataError(f"expected a task among {', '.join(get_args(Task))}, got {task!r}")
     chosen = None if target is None else _names(target)
-    options = Options(
-        split, chosen, task, _names(ignore), _names(categorical), sequence, impute, header, digits
-    )
+    options = Options(split, chosen, task, _names(ignore), _names(categorical), sequence, impute, header, digits)
     samples = load(source, targets, options, None if like is None else Schema.from_metadata(like.metadata))
     classes = samples.schema.classes
     are_integers = len(samples.schema.targets) == 1 and all(name.lstrip("-").isdecimal() for name in classes)

@@ -92,9 +92,7 @@ def _shrink(ink: np.ndarray) -> np.ndarray:
     from PIL import Image
 
     height, width = (max(1, round(size * _BOX / max(ink.shape))) for size in ink.shape)
-    small = np.asarray(
-        Image.fromarray(ink.astype(np.float32)).resize((width, height), Image.Resampling.HAMMING)
-    )
+    small = np.asarray(Image.fromarray(ink.astype(np.float32)).resize((width, height), Image.Resampling.HAMMING))
     return np.clip(small / small.max(), 0, 1)
 
 

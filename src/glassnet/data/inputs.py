@@ -44,9 +44,7 @@ def learn_inputs(columns: list[Column], table: Table, options: Options, schema: 
     }
     categories = {name: list(found) for name, found in counts.items()}
     width = len(columns) + sum(len(found) - 1 for found in categories.values())
-    return replace(
-        schema, kind="numbers", shape=(width,), columns=list(usual), categories=categories, usual=usual
-    )
+    return replace(schema, kind="numbers", shape=(width,), columns=list(usual), categories=categories, usual=usual)
 
 
 def encode_inputs(columns: list[Column], table: Table, options: Options, schema: Schema) -> np.ndarray:
@@ -82,9 +80,7 @@ def _channels_first(images: np.ndarray) -> np.ndarray:
 
 def _scale_pixels(values: np.ndarray, columns: list[Column], table: Table) -> np.ndarray:
     brightest = values.max()
-    are_bytes = brightest > 1 and (
-        values.dtype.kind != "f" or (values > 1).sum() >= ((values > 0).sum() + 1) // 2
-    )
+    are_bytes = brightest > 1 and (values.dtype.kind != "f" or (values > 1).sum() >= ((values > 0).sum() + 1) // 2)
     top = 255 if are_bytes else 1
     if values.min() < 0 or brightest > top:
         row, *position = np.argwhere((values < 0) | (values > top))[0]
@@ -165,9 +161,7 @@ def _finite_numbers(column: Column, usual: float | None, table: Table, options: 
     if not (missing := np.isnan(numbers)).any():
         return numbers
     if not options.impute:
-        raise column.error(
-            int(missing.argmax()), "the cell is missing; fill it in, or give --impute to use the mean"
-        )
+        raise column.error(int(missing.argmax()), "the cell is missing; fill it in, or give --impute to use the mean")
     return np.where(missing, _mean(column, table) if usual is None else usual, numbers)
 
 

@@ -101,9 +101,7 @@ def _infer(table: Table, options: Options, schema: Schema) -> Roles:
         targets = [others[0] if inputs and len(others) == 1 else _guess_target(others, table)]
     inputs = inputs or _without(free, targets)
     if not inputs:
-        raise DataError(
-            f"{table.source}: expected input columns beside the targets and row names, found none"
-        )
+        raise DataError(f"{table.source}: expected input columns beside the targets and row names, found none")
     return Roles(inputs, targets, names[0] if names else None, sequence is not None)
 
 
@@ -132,9 +130,7 @@ def _find_sequences(columns: list[Column], table: Table, options: Options, schem
     for column in columns:
         if column.holds_words and column.name not in options.categorical:
             sample = column.cells[:100]
-            is_dna = (
-                all(NUCLEOTIDES.fullmatch(cell) for cell in sample if cell) and max(map(len, sample)) >= 8
-            )
+            is_dna = all(NUCLEOTIDES.fullmatch(cell) for cell in sample if cell) and max(map(len, sample)) >= 8
             if is_dna or SEQUENCE_NAME.fullmatch(column.name):
                 return column
     if schema.kind == "sequences":
@@ -148,19 +144,13 @@ def _identifies_rows(column: Column, table: Table) -> bool:
     is_first, count = column is table.columns[0], len(table)
     if table.has_header and not column.name and is_first:
         return True
-    if (table.has_header and ROW_NAME.fullmatch(column.name)) or (
-        column.holds_words and (is_first or count > 20)
-    ):
+    if (table.has_header and ROW_NAME.fullmatch(column.name)) or (column.holds_words and (is_first or count > 20)):
         return len(column.distinct[0]) == count
     if not is_first or table.has_header or len(table.columns) < 3 or column.cells.dtype == object:
         return False
     # One image of each digit, in order, has labels that count up as an index does.
     least = 11 if len(table.columns) == PIXELS + 1 else 3
-    return (
-        count >= least
-        and column.cells[0] in (0, 1)
-        and bool((np.diff(column.cells.astype(float)) == 1).all())
-    )
+    return count >= least and column.cells[0] in (0, 1) and bool((np.diff(column.cells.astype(float)) == 1).all())
 
 
 def _guess_target(columns: list[Column], table: Table) -> Column:
@@ -170,9 +160,7 @@ def _guess_target(columns: list[Column], table: Table) -> Column:
         found = _classes_at_one_end(columns) if columns else None
     if found is None:
         choice = f"one of {listing(c.name for c in columns)}" if table.has_header else "its position, from 1"
-        raise DataError(
-            f"{table.source}: cannot tell which column is the target; give --target with {choice}"
-        )
+        raise DataError(f"{table.source}: cannot tell which column is the target; give --target with {choice}")
     return found
 
 

@@ -93,9 +93,7 @@ def _row_names(table: Table, column: Column | None) -> list[str] | None:
     return [words[code] for code in codes]
 
 
-def _read_targets(
-    source: Source, inputs: Table, row_names: list[str] | None, options: Options
-) -> list[Column]:
+def _read_targets(source: Source, inputs: Table, row_names: list[str] | None, options: Options) -> list[Column]:
     """The columns of a second file, paired with the inputs by row name where both have the same names."""
     table = read_table(source, replace(options, target=None, header=None), Schema())
     if table.array is not None:
@@ -112,11 +110,7 @@ def _read_targets(
     rows = {name: row for row, name in enumerate(names)}
     if len(rows) < len(names) or set(names) != set(row_names):
         row = next(row for row, (one, other) in enumerate(zip(names, row_names)) if one != other)
-        raise DataError(
-            f"{columns[0].place(row)}: is named {names[row]!r}, but its inputs {row_names[row]!r}"
-        )
+        raise DataError(f"{columns[0].place(row)}: is named {names[row]!r}, but its inputs {row_names[row]!r}")
     order = [rows[name] for name in row_names]
     place = columns[0].place
-    return [
-        replace(column, cells=column.cells[order], place=lambda row: place(order[row])) for column in columns
-    ]
+    return [replace(column, cells=column.cells[order], place=lambda row: place(order[row])) for column in columns]

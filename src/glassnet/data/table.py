@@ -48,9 +48,7 @@ class Column:
     decimal_mark: str = "."
 
     @classmethod
-    def of_text(
-        cls, name: str, cells: Sequence[str], place: Callable[[int], str], decimal_mark: str = "."
-    ) -> "Column":
+    def of_text(cls, name: str, cells: Sequence[str], place: Callable[[int], str], decimal_mark: str = ".") -> "Column":
         cleaned = {cell: clean(cell) for cell in set(cells)}
         words = {cell: "" if word in MISSING else word for cell, word in cleaned.items()}
         return cls(name, np.array([words[cell] for cell in cells], object), place, decimal_mark)

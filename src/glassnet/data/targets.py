@@ -51,9 +51,7 @@ def encode_targets(columns: list[Column], table: Table, schema: Schema) -> np.nd
         columns = [by_name[name.casefold()] for name in schema.targets]
     values = _stack(columns)
     if schema.task == "classes":
-        _check(
-            columns[0], ~_is_one_hot(values), "expected a single 1 among the class columns, and 0 in the rest"
-        )
+        _check(columns[0], ~_is_one_hot(values), "expected a single 1 among the class columns, and 0 in the rest")
         return values.argmax(axis=-1)
     for position, column in enumerate(columns):
         cells = values[..., position]
@@ -83,9 +81,7 @@ def _class_numbers(column: Column, schema: Schema) -> np.ndarray:
         labels = number_cells(column, [str(number) for number in range(len(schema.classes))])
     if (labels < 0).any():
         label = cell_text(column, int(labels.argmin()))
-        _check(
-            column, labels < 0, f"expected one of the classes {listing(schema.classes, 12)}, got {label!r}"
-        )
+        _check(column, labels < 0, f"expected one of the classes {listing(schema.classes, 12)}, got {label!r}")
     return labels
 
 

@@ -25,9 +25,7 @@ def learn_sequences(column: Column, schema: Schema) -> Schema:
     bases = sum(map(letters.count, "ACGTUN-"))
     is_dna = bases >= 0.9 * len(letters)
     alphabet = schema.alphabet or (DNA if is_dna else "".join(sorted(set(letters) & _RESIDUES)) + "X")
-    return replace(
-        schema, kind="sequences", shape=schema.shape or (None,), columns=[column.name], alphabet=alphabet
-    )
+    return replace(schema, kind="sequences", shape=schema.shape or (None,), columns=[column.name], alphabet=alphabet)
 
 
 def encode_sequences(column: Column, alphabet: str) -> np.ndarray | list[np.ndarray]:
@@ -52,9 +50,7 @@ def encode_sequences(column: Column, alphabet: str) -> np.ndarray | list[np.ndar
 def learn_text(text: str, source: str) -> Schema:
     alphabet = "".join(sorted(set(text)))
     if len(alphabet) > MAX_ALPHABET:
-        raise DataError(
-            f"{source}: has {len(alphabet):,} different characters, and the limit is {MAX_ALPHABET:,}"
-        )
+        raise DataError(f"{source}: has {len(alphabet):,} different characters, and the limit is {MAX_ALPHABET:,}")
     return Schema(kind="text", shape=(None,), alphabet=alphabet, task="text")
 
 
@@ -63,9 +59,7 @@ def encode_text(text: str, alphabet: str, source: str) -> np.ndarray:
     if (tokens < 0).any():
         at = int(tokens.argmin())
         line = text.count("\n", 0, at) + 1
-        raise DataError(
-            f"{source}, line {line}: the model's alphabet has no {text[at]!r}; remove or replace it"
-        )
+        raise DataError(f"{source}, line {line}: the model's alphabet has no {text[at]!r}; remove or replace it")
     return tokens
 
 

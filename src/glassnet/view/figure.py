@@ -159,9 +159,7 @@ def _for_each_panel(name: str, value: Any, count: int) -> list[Any]:
     if not isinstance(value, list if name == "value_range" else list | tuple):
         return [value] * count
     if len(value) != count:
-        raise GlassnetError(
-            f"{name} needs one value, or one for each of {count} panels, but has {len(value)}."
-        )
+        raise GlassnetError(f"{name} needs one value, or one for each of {count} panels, but has {len(value)}.")
     return list(value)
 
 

@@ -43,9 +43,7 @@ class Style:
             case (low, high) if -math.inf < float(low) < float(high) < math.inf:
                 pass
             case other:
-                raise GlassnetError(
-                    f"value_range must be (low, high) with low < high, or 'frame', not {other!r}."
-                )
+                raise GlassnetError(f"value_range must be (low, high) with low < high, or 'frame', not {other!r}.")
 
 
 @dataclass
@@ -88,20 +86,14 @@ class Panel:
         """Add a marker, as `show` describes them."""
         defaults = {"points": None, "color": "magenta", "width": 2, "shape": "box", "faded": False}
         given = {**defaults, **options}
-        if (
-            given.keys() != defaults.keys()
-            or given["points"] is None
-            or given["shape"] not in ("box", "circle")
-        ):
+        if given.keys() != defaults.keys() or given["points"] is None or given["shape"] not in ("box", "circle"):
             raise GlassnetError(
                 "A marker needs 'points', and may have 'panel', 'color', 'width', 'faded' and 'shape' "
                 f"('box' or 'circle'). This one has {sorted(options)}, with the shape {given['shape']!r}."
             )
         colour = colours.hex_colour(given["color"])
         elements = self._elements(given["points"])
-        self.markers.append(
-            Marker(elements, colour, float(given["width"]), given["shape"], bool(given["faded"]))
-        )
+        self.markers.append(Marker(elements, colour, float(given["width"]), given["shape"], bool(given["faded"])))
 
     def _elements(self, points: Any) -> list[int]:
         try:
@@ -138,9 +130,7 @@ class Panel:
         }
 
 
-def make_panel(
-    array: ArrayLike, style: Style, budget: int = FIGURE_VALUES, keep_frames: bool = False
-) -> Panel:
+def make_panel(array: ArrayLike, style: Style, budget: int = FIGURE_VALUES, keep_frames: bool = False) -> Panel:
     """A panel of at most `budget` values. Later frames go first, unless `keep_frames`; then detail."""
     whole = _frames_first(_numbers(array), style.frame_axis)
     shape = whole.shape[1:]
@@ -226,9 +216,7 @@ def _reduction_note(whole: np.ndarray, kept: np.ndarray, steps: tuple[int, ...])
     parts = [f"the first {len(kept):,} of {len(whole):,} frames"] if len(kept) < len(whole) else []
     parts += [f"1 in {step} along axis {axis}" for axis, step in enumerate(steps) if step > 1]
     hidden = int(np.isfinite(kept).sum()) - kept.size + whole.size - int(np.isfinite(whole).sum())
-    return f"Reduced to {', '.join(parts)}." + (
-        f" {hidden:,} left out are NaN or infinite." if hidden else ""
-    )
+    return f"Reduced to {', '.join(parts)}." + (f" {hidden:,} left out are NaN or infinite." if hidden else "")
 
 
 def _as_browser_type(frames: np.ndarray) -> np.ndarray:

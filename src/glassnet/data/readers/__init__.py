@@ -38,10 +38,7 @@ def read_table(source: Source, options: Options, schema: Schema) -> Table:
 def _find_part(folder: Path, split: str) -> Path | None:
     """The entry for one split in a folder that has both, such as train/ or mnist_test.csv."""
     words = {entry: re.split(r"[\W_]", entry.name.lower()) for entry in folder.iterdir()}
-    parts = {
-        part: [entry for entry in words if {part, f"{part}ing"} & set(words[entry])]
-        for part in ("train", "test")
-    }
+    parts = {part: [entry for entry in words if {part, f"{part}ing"} & set(words[entry])] for part in ("train", "test")}
     return parts[split][0] if all(len(entries) == 1 for entries in parts.values()) else None
 
 

@@ -93,9 +93,7 @@ def _parse_numpy(content: bytes, source: str) -> dict[str, np.ndarray]:
     except DataError:
         raise
     except (ValueError, EOFError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise DataError(
-            f"{source}: expected a NumPy file, but it is damaged or of another kind ({error})"
-        ) from None
+        raise DataError(f"{source}: expected a NumPy file, but it is damaged or of another kind ({error})") from None
 
 
 def _parse_npy(content: bytes, source: str) -> np.ndarray:
@@ -105,17 +103,13 @@ def _parse_npy(content: bytes, source: str) -> np.ndarray:
     shape, column_major, dtype = read_header(file)
     if dtype.kind not in "biufUS":
         raise DataError(f"{source}: expected numbers or text, got {dtype}; save the array as float32")
-    return _view(content, file.tell(), shape, dtype, source).reshape(
-        shape, order="F" if column_major else "C"
-    )
+    return _view(content, file.tell(), shape, dtype, source).reshape(shape, order="F" if column_major else "C")
 
 
 def _view(content: bytes, start: int, shape: tuple[int, ...], dtype: np.dtype, source: str) -> np.ndarray:
     expected, found = math.prod(shape) * dtype.itemsize, len(content) - start
     if expected != found:
-        raise DataError(
-            f"{source}: shape {shape} needs {expected:,} bytes, got {found:,}; it is damaged or cut short"
-        )
+        raise DataError(f"{source}: shape {shape} needs {expected:,} bytes, got {found:,}; it is damaged or cut short")
     if not expected:
         raise DataError(f"{source}: expected samples, got an empty array of shape {shape}")
     return np.frombuffer(content, dtype, offset=start).reshape(-1)
@@ -150,6 +144,5 @@ def _columns(array: np.ndarray, name: str, source: str) -> list[Column]:
     if array.dtype.kind in "US":
         return [Column.of_text(name, part.astype(str).tolist(), place) for name, part in zip(names, parts)]
     return [
-        Column(name, part.astype(np.uint8) if part.dtype == bool else part, place)
-        for name, part in zip(names, parts)
+        Column(name, part.astype(np.uint8) if part.dtype == bool else part, place) for name, part in zip(names, parts)
     ]

@@ -96,9 +96,7 @@ class _ProgressBar:
         from rich.progress import DownloadColumn, Progress
 
         self.total: Any = None
-        self._progress = Progress(
-            *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)
-        )
+        self._progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True))
         self._task = self._progress.add_task(file)
 
     def update(self, size: int) -> None:

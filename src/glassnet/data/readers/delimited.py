@@ -20,9 +20,7 @@ _WIDE = 100  # columns; beyond this, float64 would cost too much memory
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
-def read_delimited(
-    content: bytes, source: str, header: bool | None, names: Sequence[str], knd: bool
-) -> Table:
+def read_delimited(content: bytes, source: str, header: bool | None, names: Sequence[str], knd: bool) -> Table:
     if not content.isascii():
         content = decode(content, source).encode()
     if b"\r" in content and b"\n" not in content[: 2**20].rstrip(b"\n"):
@@ -75,9 +73,7 @@ def _read_rows(content: bytes, source: str, layout: Layout, knd: bool) -> Table:
     if not columns:
         raise DataError(f"{source}: expected columns of data, found none")
     _check_no_totals(columns)
-    return Table(
-        source, columns, row_names=row_names, has_header=bool(layout.header), may_hold_targets=not knd
-    )
+    return Table(source, columns, row_names=row_names, has_header=bool(layout.header), may_hold_targets=not knd)
 
 
 def _column_names(layout: Layout, source: str) -> list[str]:
@@ -103,9 +99,7 @@ def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> list[pa.Chunk
         types = {str(i): pa.string() if is_text else number for i, is_text in enumerate(as_text)}
         return pyarrow.csv.read_csv(
             pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(
-                column_names=list(types), skip_rows=layout.lines_before_rows, block_size=2**22
-            ),
+            pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=layout.lines_before_rows, block_size=2**22),
             pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in content),
             pyarrow.csv.ConvertOptions(
                 column_types=types, null_values=list(MISSING), decimal_point=layout.decimal_mark
@@ -143,6 +137,4 @@ def _check_no_totals(columns: list[Column]) -> None:
     for column in columns:
         last = column.cells[-1]
         if isinstance(last, str) and _TOTAL.fullmatch(last) and (column.cells == last).sum() == 1:
-            raise column.error(
-                len(column.cells) - 1, f"expected a sample, got {last!r}; remove the totals row"
-            )
+            raise column.error(len(column.cells) - 1, f"expected a sample, got {last!r}; remove the totals row")

@@ -25,9 +25,7 @@ def read_fasta(content: bytes, source: str) -> Table:
             pieces.append([])
         elif line and not line.startswith(";"):
             if not pieces:
-                raise DataError(
-                    f"{source}, line {number}: expected a title that starts with '>', got {line[:40]!r}"
-                )
+                raise DataError(f"{source}, line {number}: expected a title that starts with '>', got {line[:40]!r}")
             pieces[-1].append(line)
     if not titles:
         raise DataError(f"{source}: expected sequences, found only comments")

@@ -32,9 +32,7 @@ def read_image(content: bytes, source: str, options: Options, schema: Schema) ->
 def read_image_folder(folder: Path, options: Options, schema: Schema) -> Table:
     paths = list(_walk(folder, set()))
     if not paths:
-        raise DataError(
-            f"{folder}: expected IDX files, or images in one subfolder for each class; found neither"
-        )
+        raise DataError(f"{folder}: expected IDX files, or images in one subfolder for each class; found neither")
     table = _read_images({str(path): path for path in paths}, str(folder), options, schema)
     labels = ["" if path.parent == folder else path.relative_to(folder).parts[0] for path in paths]
     if any(labels):
@@ -115,9 +113,7 @@ def _upright(image: Image.Image, mode: str, side: int) -> Image.Image:
 def _fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
     channels, height, width = shape
     image = _upright(image, "L" if channels == 1 else "RGB", 2 * max(height, width))
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.LANCZOS)).reshape(
-        height, width, channels
-    )
+    pixels = np.asarray(image.resize((width, height), Image.Resampling.LANCZOS)).reshape(height, width, channels)
     return pixels.transpose(2, 0, 1) / np.float32(255)
 
 

@@ -58,9 +58,7 @@ def find_separator(content: bytes) -> str:
     return " " if sum(map(_is_number, words)) > 1 else ","
 
 
-def find_layout(
-    content: bytes, separator: str, source: str, header: bool | None, names: Sequence[str]
-) -> Layout:
+def find_layout(content: bytes, separator: str, source: str, header: bool | None, names: Sequence[str]) -> Layout:
     """`names` are those of columns that the caller expects; a row that holds one is the header."""
     head = list(islice(records(content, separator), _ROWS_EXAMINED))
     rows = [[clean(cell) for cell in cells] for *_, cells in head]
@@ -129,9 +127,7 @@ def _is_header(row: Row, below: list[Row], typed: list[bool], known: set[str], p
     if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:  # as pandas names columns
         if not row[0] or len(row) >= 10 or any("." in cell for other in below for cell in other[:2]):
             return True
-        raise DataError(
-            f"{place}: {','.join(row)} may be column numbers or data; give --header or --no-header"
-        )
+        raise DataError(f"{place}: {','.join(row)} may be column numbers or data; give --header or --no-header")
     if any(typed) and below:
         cells = [cell for cell, is_typed in zip(row[::-1], typed[::-1]) if is_typed and cell not in MISSING]
         return 2 * sum(not _is_number(cell) and not _is_sequence(cell) for cell in cells) > len(cells)

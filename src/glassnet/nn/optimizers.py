@@ -1,0 +1,165 @@
+"""Optimisers, with PyTorch's equations. An update is more graph, so that it compiles with the gradient."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from glassnet.errors import GlassnetError, ShapeError
+from glassnet.graph import trees
+from glassnet.graph.node import Node
+from glassnet.nn.define import within
+from glassnet.nn.jit import jit
+from glassnet.nn.maths import maximum, sqrt, square, sum_
+from glassnet.nn.schedules import cosine
+
+Rate = float | Callable[[Any], Any]
+
+
+class Optimizer:
+    """`weight_decay` adds that multiple of each weight to its gradient. Before that, `clip_norm` scales all
+    gradients down so that their joint L2 norm is no larger."""
+
+    slots = 0  # the moments that it keeps for each weight
+
+    def __init__(self, lr: Rate, weight_decay: float, clip_norm: float | None, *settings: Any) -> None:
+        self.lr = lr if callable(lr) else within(lr, "the learning rate")
+        self.weight_decay = within(weight_decay, "weight_decay")
+        self.clip_norm = None if clip_norm is None else within(clip_norm, "clip_norm", 1e-30)
+        self.kind: Hashable = (type(self), self.weight_decay, self.clip_norm, *settings)  # all but the rate
+        self.steps = 0
+        self._moments: Any = None
+        self._compiled = jit(self.apply)
+
+    def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
+        """One weight's next value and next moments. `step` counts from 1."""
+        raise NotImplementedError
+
+    def apply(
+        self,
+        weights: Sequence[Node],
+        gradients: Sequence[Node],
+        moments: Sequence[Sequence[Node]],
+        rate: Node,
+        step: Node,
+    ) -> list[tuple[Node, list[Node]]]:
+        if self.clip_norm is not None:
+            norm = sqrt(sum(sum_(square(g)) for g in gradients))
+            gradients = [g * (self.clip_norm / maximum(norm, self.clip_norm)) for g in gradients]
+        if self.weight_decay:
+            gradients = [g + self.weight_decay * weight for g, weight in zip(gradients, weights)]
+        return [self.rule(*each, rate, step) for each in zip(weights, gradients, moments)]
+
+    def rates(self, count: int, span: range | None = None) -> np.ndarray:
+        """The next steps' rates. `span` is the steps of the present `fit`, for a schedule that lasts as long."""
+        if not callable(self.lr):
+            return np.full(count, self.lr, np.float32)
+        steps = np.arange(self.steps, self.steps + count)
+        if not isinstance(self.lr, cosine):
+            return np.array([within(float(self.lr(step)), "a schedule's rate") for step in steps.tolist()], np.float32)
+        if self.lr.steps is None and span is not None:
+            return dataclasses.replace(self.lr, steps=len(span))(steps - span.start).astype(np.float32)
+        return self.lr(steps).astype(np.float32)
+
+    def update(self, params: Any, grads: Any) -> Any:
+        """The parameters after one step, nested as they came. The optimiser keeps the moments.
+
+        >>> SGD(0.5).update({"w": np.ones(2)}, {"w": np.array([1.0, 2.0])})
+        {'w': array([0.5, 0. ], dtype=float32)}
+        """
+        weights, structure = trees.flatten(params)
+        try:
+            gradients = trees.leaves_like(structure, grads)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise ShapeError("expected gradients that are nested as the parameters are") from None
+        if Node in map(type, weights + gradients):
+            raise GlassnetError("update keeps state between calls, so call it outside jit; it compiles itself")
+        shapes = [np.shape(x) for x in weights]
+        if shapes != [np.shape(g) for g in gradients]:
+            raise ShapeError(f"expected gradients of shapes {shapes}, got {[np.shape(g) for g in gradients]}")
+        if self._moments is None:
+            self._moments = [[np.zeros(shape, np.float32)] * self.slots for shape in shapes]
+        if self.slots and shapes != [moments[0].shape for moments in self._moments]:
+            raise ShapeError("this optimiser holds the moments of other parameters; make a new one")
+        updated = self._compiled(weights, gradients, self._moments, self.rates(1)[0], float(self.steps + 1))
+        self._moments = [moments for _, moments in updated]
+        self.steps += 1
+        return trees.unflatten(structure, [weight for weight, _ in updated])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _compiled=jit(self.apply))
+
+
+class SGD(Optimizer):
+    """v = momentum * v + g; weight -= lr * v."""
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        momentum: float = 0.0,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        self.momentum = within(momentum, "momentum", high=1)
+        self.slots = int(momentum > 0)
+        super().__init__(lr, weight_decay, clip_norm, self.momentum)
+
+    def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
+        velocity = [self.momentum * v + g for v in moments]
+        return weight - rate * (velocity[0] if velocity else g), velocity
+
+
+class RMSprop(Optimizer):
+    """v = alpha * v + (1 - alpha) * g**2; weight -= lr * g / (sqrt(v) + eps)."""
+
+    slots = 1
+
+    def __init__(
+        self,
+        lr: Rate = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        self.alpha, self.eps = within(alpha, "alpha", high=1), within(eps, "eps")
+        super().__init__(lr, weight_decay, clip_norm, self.alpha, self.eps)
+
+    def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
+        v = self.alpha * moments[0] + (1 - self.alpha) * g * g
+        return weight - rate * g / (sqrt(v) + self.eps), [v]
+
+
+class Adam(Optimizer):
+    """weight -= lr * m / (sqrt(v) + eps), where m and v are unbiased running means of g and g**2."""
+
+    slots = 2
+
+    def __init__(
+        self,
+        lr: Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        *,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        if np.shape(betas) != (2,):
+            raise GlassnetError(f"betas must be two numbers, got {betas!r}")
+        self.betas, self.eps = tuple(within(beta, "each beta", high=1) for beta in betas), within(eps, "eps")
+        super().__init__(lr, weight_decay, clip_norm, self.betas, self.eps)
+
+    def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
+        first, second = self.betas
+        m = first * moments[0] + (1 - first) * g
+        v = second * moments[1] + (1 - second) * g * g
+        spread = sqrt(v) * (1 / sqrt(1 - second**step)) + self.eps
+        return weight - rate / (1 - first**step) * m / spread, [m, v]

@@ -1,0 +1,160 @@
+"""What a model minimises: its costs, their targets, and what can be measured at each loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glassnet.backends.array import check_indices
+from glassnet.errors import DataError, GlassnetError, ShapeError
+from glassnet.graph.node import FLOAT, INT, Node, Type, topological
+from glassnet.graph.operator import Operator
+from glassnet.graph.primitive import as_array, constant, input_, placeholder
+from glassnet.graph.program import by_rows
+from glassnet.graph.sizes import BATCH
+from glassnet.nn import losses, maths
+from glassnet.nn.shapes import broadcast_to
+from glassnet.training.samples import Ragged, Samples
+
+# Each loss that may be given by name, and what turns its logits into predictions.
+ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
+    "cross_entropy": maths.softmax,
+    "binary_cross_entropy": maths.sigmoid,
+    "signed_cross_entropy": maths.tanh,
+    "mse": lambda x: x,
+}
+_RANGES = {"cross_entropy": (0, 1), "binary_cross_entropy": (0, 1), "signed_cross_entropy": (-1, 1)}
+
+
+def named_cost(name: str, output: Node, soft: bool = False) -> Node:
+    """A loss on an output, against a new input: integer labels for cross-entropy, unless they are `soft`."""
+    if name not in ACTIVATIONS:
+        raise GlassnetError(f"loss must be one of {', '.join(ACTIVATIONS)}, or a scalar node, got {name!r}")
+    labelled = name == "cross_entropy" and not soft
+    if not by_rows(output) or (name == "cross_entropy" and (output.ndim < 2 or output.shape[-1] == 1)):
+        raise ShapeError(
+            f"{name} cannot judge an output of shape {output.shape}; it must begin with the batch, and "
+            'cross_entropy needs two classes or more: for one logit, use "binary_cross_entropy"'
+        )
+    target = placeholder(Type(output.shape[:-1], INT) if labelled else Type(output.shape, FLOAT))
+    return getattr(losses, name)(output, target)
+
+
+@dataclass(frozen=True)
+class Head:
+    """A loss operator in the graph: where logits meet targets."""
+
+    node: Node
+
+    @property
+    def loss(self) -> str:
+        return self.node.op.name
+
+    @property
+    def logits(self) -> Node:
+        return self.node.inputs[0]
+
+    @property
+    def target(self) -> Node:
+        return self.node.inputs[1]
+
+    @property
+    def labelled(self) -> bool:
+        return self.loss == "cross_entropy" and self.target.shape != self.logits.shape
+
+    def task(self, samples: Samples) -> str | None:
+        """ "classes", "binary" or None, going by the loss and by the targets that the data holds."""
+        if self.labelled:
+            return "classes"
+        if self.loss == "mse" or self.target not in samples.columns:
+            return "classes" if self.loss == "cross_entropy" else None
+        low, high = _RANGES[self.loss]
+        values = samples.glimpse(self.target)
+        if (outside := values[(values < low) | (values > high)]).size:
+            raise DataError(
+                f"{self.loss} expects {samples.names[self.target]} in {low}..{high}, got {outside[0]}; "
+                'scale the targets, or use loss="mse"'
+            )
+        if self.loss == "cross_entropy":
+            return "classes"
+        if not ((values == low) | (values == high)).all():
+            return None
+        column = samples.columns[self.target]
+        values = column.flat if isinstance(column, Ragged) else column
+        several = self.target.ndim > 1 and values.shape[-1] > 1
+        return "classes" if several and ((values == high).sum(-1) == 1).all() else "binary"
+
+    def hits(self, task: str) -> Node:
+        """Which predictions are right."""
+        if task == "binary":
+            truth = self.target > sum(_RANGES[self.loss]) / 2
+            return maths.equal(self.logits > 0, losses.matched(self.logits, truth))
+        truth = self.target if self.labelled else maths.argmax(self.target, -1)
+        return maths.equal(maths.argmax(self.logits, -1), truth)
+
+
+class Objective:
+    def __init__(self, costs: Sequence[Node]) -> None:
+        self.costs = list(costs)
+        self.loss = sum(costs[1:], costs[0])
+        nodes = topological(costs)
+        self.inputs = [x for x in nodes if x.op is input_]
+        self.heads = [Head(x) for x in nodes if isinstance(x.op, Operator) and x.op.name in ACTIVATIONS]
+        self.heads = [head for head in self.heads if by_rows(head.logits)]
+        self.averages = all(Head(cost) in self.heads for cost in costs)  # then batches combine exactly
+
+    def tallies(self, tasks: Sequence[str | None]) -> list[Node]:
+        """A (mean, weight) for each cost, then for each accuracy. Steps combine as weighted means."""
+        pairs = [(cost, self._weight(cost)) for cost in self.costs]
+        for head, task in zip(self.heads, tasks):
+            if task:
+                hits = head.hits(task)
+                pairs.append((maths.mean(hits), _count(hits.shape)))
+        return [node for pair in pairs for node in pair]
+
+    def _weight(self, cost: Node) -> Node:
+        head = Head(cost)
+        if head not in self.heads:
+            return _count((BATCH,))
+        if head.labelled and len(cost.inputs) > 2:
+            return maths.sum_(losses.label_weights(*cost.inputs[1:]))
+        return _count(head.logits.shape)
+
+    def scores(self, tallies: np.ndarray, tasks: Sequence[str | None], names: Mapping[Head, str]) -> dict[str, float]:
+        """Loss and accuracies, from the steps' tallies as (tally, step)."""
+        means, weights = tallies[0::2].astype(np.float64), tallies[1::2].astype(np.float64)
+        averages = ((means * weights).sum(1) / np.maximum(weights.sum(1), 1e-30)).tolist()
+        keys = [names[head] + "accuracy" for head, task in zip(self.heads, tasks) if task]
+        return {"loss": sum(averages[: len(self.costs)]), **dict(zip(keys, averages[len(self.costs) :]))}
+
+    def spelt_out(self, given: dict[Node, Any]) -> dict[Node, Any]:
+        """The data, with class numbers turned into one row each where a loss wants a target for every class."""
+        for head in self.heads:
+            target = head.target
+            if head.loss in _RANGES and not head.labelled and target in given and target.ndim > 1:
+                classes, value = target.shape[-1], given[target]
+                if isinstance(classes, int) and classes > 1 and rank_of(value) == target.ndim - 1:
+                    rows = np.where(np.eye(classes), 1, _RANGES[head.loss][0]).astype(np.float32)
+                    ragged = isinstance(value, list) and target.ndim > 2
+                    given[target] = [_pick(rows, one) for one in value] if ragged else _pick(rows, value)
+        return given
+
+
+def rank_of(value: Any) -> int:
+    return 1 + np.ndim(value[0]) if isinstance(value, list | tuple) and value else np.ndim(value)
+
+
+def _pick(rows: np.ndarray, value: Any) -> np.ndarray:
+    labels = as_array(value)
+    if (labels != np.round(labels)).any():
+        raise DataError(f"expected whole class numbers, or {len(rows)} targets for each, got fractions")
+    labels = np.clip(labels, -(2**31), 2**31 - 1).astype(np.int32)
+    check_indices(labels, len(rows), "label")
+    return rows[labels]
+
+
+def _count(shape: tuple[Any, ...]) -> Node:
+    return maths.sum_(broadcast_to(constant(1.0), shape))

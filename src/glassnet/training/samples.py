@@ -1,0 +1,161 @@
+"""Users' arrays and lists, checked against a model's inputs, and cut into batches for a back end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glassnet.errors import DataError
+from glassnet.graph.node import FLOAT, INT, Node
+from glassnet.graph.primitive import as_array, dtype_of, native
+from glassnet.graph.sizes import TIME, Size, has_time
+
+
+class Batch(NamedTuple):
+    """Arrays that a back end can take as they are. With `lengths`, the sequences are padded to `time`."""
+
+    arrays: dict[Node, np.ndarray]
+    rows: int
+    time: int
+    lengths: np.ndarray | None = None
+
+
+@dataclass
+class Ragged:
+    """Sequences of unequal length, stored end to end."""
+
+    flat: np.ndarray
+    lengths: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.starts = np.cumsum(self.lengths) - self.lengths
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        """These sequences, each padded with its last step to the length of the longest."""
+        lengths = self.lengths[rows, None]
+        return self.flat[self.starts[rows, None] + np.minimum(np.arange(lengths.max()), lengths - 1)]
+
+
+class Samples:
+    """The data for each input. Memory-mapped arrays stay on disk, and are converted a batch at a time."""
+
+    def __init__(self, given: Mapping[Node, Any], names: Mapping[Node, str]) -> None:
+        self.names = names
+        self.columns = {x: _column(x, value, names[x]) for x, value in given.items()}
+        self.listed = any(_is_sequence_list(x, value) for x, value in given.items())
+        counts = {names[x]: len(column) for x, column in self.columns.items()}
+        if len(set(counts.values())) > 1:
+            raise DataError(f"expected the same number of rows in all the data, got {counts}")
+        self.rows = min(counts.values())
+        self.time, self.lengths = self._lengths()
+        self.ready = self.lengths is None and all(
+            isinstance(column, np.ndarray) and not isinstance(column, np.memmap) for column in self.columns.values()
+        )
+
+    def _lengths(self) -> tuple[int, np.ndarray | None]:
+        found = {
+            x: column.lengths if isinstance(column, Ragged) else np.full(self.rows, column.shape[1])
+            for x, column in self.columns.items()
+            if x.ndim > 1 and has_time(x.shape[1])
+        }
+        if not found:
+            return 1, None
+        source = next(x for x in found if x.shape[1] == TIME)
+        lengths = found[source]
+        for x, own in found.items():
+            assert isinstance(x.shape[1], Size)
+            expected = x.shape[1].at(1, lengths)
+            if (wrong := np.flatnonzero(own != expected)).size:
+                row = wrong[0]
+                raise DataError(
+                    f"row {row} of {self.names[source]} has {lengths[row]} steps, so expected "
+                    f"{expected[row]} steps in {self.names[x]}, got {own[row]}"
+                )
+        return int(lengths.max()), lengths.astype(np.int32) if lengths.min() < lengths.max() else None
+
+    def take(self, rows: slice | np.ndarray = slice(None)) -> Batch:
+        arrays = {x: _typed(column[rows], x, self.names[x]) for x, column in self.columns.items()}
+        count = len(next(iter(arrays.values())))
+        if self.lengths is None:
+            return Batch(arrays, count, self.time)
+        return Batch(arrays, count, int(self.lengths[rows].max()), self.lengths[rows])
+
+    def batches(self, size: int, rows: np.ndarray | None = None) -> Iterator[Batch]:
+        for first in range(0, self.rows if rows is None else len(rows), size):
+            yield self.take(slice(first, first + size) if rows is None else rows[first : first + size])
+
+    def glimpse(self, x: Node) -> np.ndarray:
+        """A few hundred of an input's rows, from all over."""
+        column = self.columns[x]
+        values = column.flat if isinstance(column, Ragged) else column
+        return values[:: max(1, len(values) // 251)]
+
+    def find_non_finite(self, rows: np.ndarray) -> str | None:
+        for row in np.sort(rows):
+            for x, array in self.take(np.array([row])).arrays.items():
+                if not np.isfinite(array).all():
+                    return f"row {row} of {self.names[x]} holds {array[~np.isfinite(array)][0]}"
+        return None
+
+
+def _is_sequence_list(x: Node, value: Any) -> bool:
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object)
+    return listed and x.ndim > 1 and has_time(x.shape[1])
+
+
+def _column(x: Node, value: Any, name: str) -> np.ndarray | Ragged:
+    if _is_sequence_list(x, value) and len(value):
+        sequences = [np.asarray(sequence) for sequence in value]
+        for row, sequence in enumerate(sequences):
+            if not sequence.ndim or not sequence.size or sequence.shape[1:] != sequences[0].shape[1:]:
+                problem = "is empty" if not sequence.size else f"has the shape {sequence.shape}"
+                raise DataError(f"expected {name} to list sequences of shape {x.shape[1:]}, but row {row} {problem}")
+        lengths = np.array([len(sequence) for sequence in sequences])
+        flat = _typed(_shaped(np.concatenate(sequences)[None], x, name)[0], x, name)
+        return Ragged(flat, lengths) if np.ptp(lengths) else flat.reshape(len(lengths), -1, *flat.shape[1:])
+    try:
+        array = _shaped(as_array(value), x, name)
+    except DataError as error:
+        raise error if name in str(error) else DataError(f"{name}: {error}") from None
+    if isinstance(value, np.memmap) and dtype_of(array) == x.dtype:
+        usable = array.dtype == x.dtype and array.flags.c_contiguous
+        return array if usable else array.view(np.memmap)
+    return array.view(np.memmap) if isinstance(value, np.memmap) else _typed(array, x, name)
+
+
+def _fits(shape: Sequence[int], expected: Sequence[Any]) -> bool:
+    return len(shape) == len(expected) and all(isinstance(dim, Size) or dim == n for n, dim in zip(shape, expected))
+
+
+def _shaped(array: np.ndarray, x: Node, name: str) -> np.ndarray:
+    if _fits(array.shape, x.shape):
+        return array
+    if array.ndim and _fits((*array.shape, 1), x.shape):
+        return array[..., None]
+    if array.shape[-1:] == (1,) and _fits(array.shape[:-1], x.shape):
+        return array[..., 0]
+    if _fits((1, *array.shape), x.shape):
+        fix = "for one sample, add the batch axis with x[None]"
+    elif x.ndim == 4 and _fits((*array.shape[:1], *array.shape[-1:], *array.shape[1:-1]), x.shape):
+        fix = "channels come first, so use x.transpose(0, 3, 1, 2)"
+    elif not any(map(has_time, x.shape)) and np.prod(array.shape[1:]) == np.prod(x.shape[1:]):  # type: ignore[arg-type]
+        fix = f"use .reshape{(-1, *x.shape[1:])}"
+    else:
+        fix = "change the data, or the shape that the network takes"
+    raise DataError(f"expected {name} of shape {x.shape}, got {array.shape}; {fix}")
+
+
+def _typed(array: np.ndarray, x: Node, name: str) -> np.ndarray:
+    if x.dtype == INT and dtype_of(array) == FLOAT:
+        if (wrong := np.argwhere(~(np.abs(array) < 2**31) | (array != np.round(array)))).size:
+            raise DataError(f"expected whole numbers in {name}, but row {wrong[0][0]} holds {array[tuple(wrong[0])]}")
+    elif x.dtype == INT:
+        array = native(array)
+    with np.errstate(over="ignore"):
+        return np.require(array, x.dtype, "CAE")
