@@ -1,0 +1,53 @@
+"""The random programs reach every primitive, and their comparison notices a wrong back end."""
+
+import numpy as np
+import pytest
+from random_graphs import EXTREMES, assert_matches_oracle, extreme_case, random_case
+
+from glassnet.backends.array import ArrayExecutable, Interpreter
+from glassnet.graph.primitive import Primitive
+from glassnet.graph.program import everything
+from glassnet.graph.text import check_graph
+
+SIMPLIFIED_AWAY = {"identity", "stop_gradient", "bounded"}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return [random_case(seed) for seed in range(120)]
+
+
+def test_cases_reach_every_primitive(cases):
+    reached = {node.op.name for case in cases for node in everything(case.program.nodes)}
+    assert reached == set(Primitive.all) - SIMPLIFIED_AWAY
+
+
+def test_cases_have_updates_short_batches_and_unequal_lengths(cases):
+    assert any(case.program.updates and case.rows > case.batch for case in cases)
+    assert any(case.rows % case.batch for case in cases)
+    assert any(case.lengths is not None and np.ptp(case.lengths) for case in cases)
+
+
+def test_programs_pass_the_checker(cases):
+    for case in cases:
+        check_graph(case.program.nodes)
+
+
+def test_a_seed_repeats_its_case(cases):
+    again = random_case(7)
+    assert again.text == cases[7].text
+    assert_matches_oracle(cases[7], ArrayExecutable(cases[7].program, cases[7].batch))
+    np.testing.assert_equal(again.expected, cases[7].expected)
+
+
+def test_a_slightly_wrong_product_is_noticed(monkeypatch):
+    case, right = random_case(1, operators=["dense"]), Interpreter.contract
+    monkeypatch.setattr(Interpreter, "contract", lambda *args, **attrs: right(*args, **attrs) * np.float32(1.002))
+    with pytest.raises(AssertionError, match="seed 1"):
+        assert_matches_oracle(case, ArrayExecutable(case.program, case.batch))
+
+
+@pytest.mark.parametrize(("name", "dtype"), EXTREMES)
+def test_float32_numpy_meets_the_bounds_on_extreme_values(name, dtype):
+    case = extreme_case(name, dtype)
+    assert_matches_oracle(case, ArrayExecutable(case.program, 1))
