@@ -1,0 +1,1 @@
+"""Times glassnet against PyTorch, JAX and ONNX Runtime: `python -m benchmarks --help`."""
