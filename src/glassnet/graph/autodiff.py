@@ -29,27 +29,29 @@ def backward(seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node]) -> dic
 
     found = {}
     token = current_origin.set(None)
-    for node in reversed(order):
-        if node not in active or (node not in terms and node not in by_result):
-            continue
-        current_origin.set(node.origin)
-        assert isinstance(node.op, Primitive)
-        gradient: Node | Mapping[int, Node]
-        attrs = node.attrs
-        if node.results:
-            attrs = {**attrs, "needed": [x in active and x.dtype == FLOAT for x in node.inputs]}
-            gradient = {index: total(parts) for index, parts in by_result.pop(node).items()}
-        else:
-            gradient = total(terms.pop(node))
-            if node in wanted:
-                found[node] = gradient
-            if node.op is result:
-                by_result[node.inputs[0]][node.attrs["index"]].append(gradient)
-        if node.op.gradient_rule:
-            for operand, term in zip(node.inputs, node.op.gradient_rule(gradient, node, *node.inputs, **attrs)):
-                if term is not None and operand in active and operand.dtype == FLOAT:
-                    terms[operand].append(_fitted(term, operand))
-    current_origin.reset(token)
+    try:
+        for node in reversed(order):
+            if node not in active or (node not in terms and node not in by_result):
+                continue
+            current_origin.set(node.origin)
+            assert isinstance(node.op, Primitive)
+            gradient: Node | Mapping[int, Node]
+            attrs = node.attrs
+            if node.results:
+                attrs = {**attrs, "needed": [x in active and x.dtype == FLOAT for x in node.inputs]}
+                gradient = {index: total(parts) for index, parts in by_result.pop(node).items()}
+            else:
+                gradient = total(terms.pop(node))
+                if node in wanted:
+                    found[node] = gradient
+                if node.op is result:
+                    by_result[node.inputs[0]][node.attrs["index"]].append(gradient)
+            if node.op.gradient_rule:
+                for operand, term in zip(node.inputs, node.op.gradient_rule(gradient, node, *node.inputs, **attrs)):
+                    if term is not None and operand in active and operand.dtype == FLOAT:
+                        terms[operand].append(_fitted(term, operand))
+    finally:
+        current_origin.reset(token)
     return found
 
 

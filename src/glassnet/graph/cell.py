@@ -37,6 +37,12 @@ class Cell:
         self.version = 0
         self._value: np.ndarray | Callable[[], np.ndarray] | None = None
 
+    @classmethod
+    def holding(cls, array: np.ndarray, trainable: bool = True) -> Cell:
+        cell = cls(array.shape, trainable=trainable)
+        cell.value = array
+        return cell
+
     @property
     def value(self) -> np.ndarray:
         if self._value is None:

@@ -82,7 +82,8 @@ def cast(x: Node, dtype: str) -> Node:
 
 
 def promoted(*operands: Node, at_least: str = INT) -> list[Node]:
-    dtype = max([at_least, *(x.dtype for x in operands)], key=[BOOL, INT, FLOAT].index)
+    found = [at_least] + [x.dtype for x in operands]
+    dtype = FLOAT if FLOAT in found else INT if INT in found else BOOL
     return [cast(x, dtype) for x in operands]
 
 

@@ -8,11 +8,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
+import numpy as np
+
 from glassnet.errors import ShapeError
 from glassnet.graph.sizes import Shape
 
 FLOAT, INT, BOOL = "float32", "int32", "bool"
 
+_NUMBERS = (int, float, np.number, np.ndarray)
 _serials = itertools.count()
 current_origin: ContextVar[Node | None] = ContextVar("current_origin", default=None)
 
@@ -46,8 +49,8 @@ class Label:
 
 
 def _method(name: str, reflected: bool = False) -> Callable[..., Node]:
-    def method(*operands: Any) -> Node:
-        return Op.public[name](*(operands[::-1] if reflected else operands))
+    def method(*operands: Any, **options: Any) -> Node:
+        return Op.public[name](*(operands[::-1] if reflected else operands), **options)
 
     return method
 
@@ -114,6 +117,23 @@ class Node:
     __le__, __ge__ = _method("less_equal"), _method("less_equal", True)
     __neg__, __abs__, __getitem__ = _method("negative"), _method("abs"), _method("index")
     T = property(_method("transpose"))
+    sum, mean, max, argmax, astype = map(_method, ("sum", "mean", "max", "argmax", "astype"))
+
+    def reshape(self, *shape: Any) -> Node:
+        return Op.public["reshape"](self, shape[0] if len(shape) == 1 else shape)
+
+    def __len__(self) -> int:
+        if not self.shape or not isinstance(self.shape[0], int):
+            raise TypeError(f"a node of shape {self.shape} has no fixed length; gn.mean divides by the true one")
+        return self.shape[0]
+
+    def __eq__(self, other: object) -> bool:
+        """Nodes are told apart by identity. Against numbers, a silent False would pass for a mask."""
+        if isinstance(other, _NUMBERS):
+            raise TypeError("== and != do not compare a node's elements; use gn.equal(a, b)")
+        return self is other
+
+    __hash__ = object.__hash__
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a node cannot be changed; build a new one")

@@ -13,11 +13,14 @@ import numpy as np
 
 from glassnet.errors import GlassnetError
 from glassnet.graph.node import INT, Node, Op, rebuild, rewrite
-from glassnet.graph.primitive import constant, input_, result, results
+from glassnet.graph.primitive import constant, dtype_of, input_, result, results
 
 
 def _step_input() -> Node:
     return input_(shape=(), dtype=INT, per_step=True)
+
+
+_ANY_STEP = _step_input()
 
 
 @dataclass
@@ -61,6 +64,7 @@ class Operator(Op):
         self.definition = definition
         self.signature = inspect.signature(definition, eval_str=True)
         annotations = {name: entry.annotation for name, entry in self.signature.parameters.items()}
+        self.defaults = {name: entry.default for name, entry in self.signature.parameters.items()}
         self.lists = {name for name, kind in annotations.items() if kind == Sequence[Node]}
         self.optional = {name for name, kind in annotations.items() if kind == Node | None}
         self.operands = {name for name, kind in annotations.items() if kind is Node} | self.optional | self.lists
@@ -71,13 +75,14 @@ class Operator(Op):
 
     def split(self, *args: Any, **kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
         """A call's operands and its attributes."""
-        try:
-            bound = self.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self.name}({', '.join(self.signature.parameters)}): {error}") from None
-        bound.apply_defaults()
+        given = dict(zip(self.defaults, args), **kwargs)
+        arguments = self.defaults | given
+        if len(given) < len(args) + len(kwargs) or len(arguments) > len(self.defaults):
+            self._refuse(args, kwargs)
         operands, roles, attrs = [], [], {}
-        for name, value in bound.arguments.items():
+        for name, value in arguments.items():
+            if value is inspect.Parameter.empty:
+                self._refuse(args, kwargs)
             if name not in self.operands:
                 attrs[name] = _plain(value)
             elif value is not None or name not in self.optional:
@@ -87,6 +92,13 @@ class Operator(Op):
                 operands += values
                 roles += [name] * len(values)
         return operands, attrs | {"roles": tuple(roles)}
+
+    def _refuse(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Let `inspect` word what is wrong with a call. It is too slow to bind the right ones."""
+        try:
+            self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}({', '.join(self.defaults)}): {error}") from None
 
     def apply(self, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         inputs = [constant(operand) for operand in operands]
@@ -105,18 +117,26 @@ class Operator(Op):
     def expand(self, inputs: Sequence[Node], attrs: Mapping[str, Any]) -> Node | list[Node]:
         return self.definition(**self.arguments(inputs, attrs))
 
-    def build(self, inputs: Sequence[Node], attrs: Mapping[str, Any]) -> Node:
-        # A trial expansion is the shape rule, so a mistake is reported on the line that makes it.
+    def expand_under(self, context: Lowering, inputs: Sequence[Node], attrs: Mapping[str, Any]) -> Node | list[Node]:
+        """The expansion of a user's own call, whose errors name the operator."""
+        token = _lowering.set(context)
         try:
-            with Lowering().active():
-                trial = self.expand(inputs, attrs)
+            return self.expand(inputs, attrs)
         except GlassnetError as error:
             raise type(error)(f"{self.name}: {error}") from None
+        finally:
+            _lowering.reset(token)
+
+    def build(self, inputs: Sequence[Node], attrs: Mapping[str, Any]) -> Node:
+        # A trial expansion is the shape rule, so a mistake is reported on the line that makes it.
+        trial = self.expand_under(Lowering(key=_ANY_STEP, first_row=_ANY_STEP), inputs, attrs)
         return Node(self, inputs, attrs, [node.type for node in trial] if isinstance(trial, list) else trial.type)
 
 
 def _plain(value: Any) -> Any:
     """An attribute as immutable Python values."""
+    if isinstance(value, np.dtype | type):
+        return dtype_of(np.empty(0, value))
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, slice):

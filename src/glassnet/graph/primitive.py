@@ -115,7 +115,7 @@ def native(value: Any) -> np.ndarray:
     dtype = dtype_of(array)
     if dtype == INT and not np.can_cast(array.dtype, INT) and (array.min() < -(2**31) or array.max() >= 2**31):
         raise DataError(f"integers must fit in 32 bits, got {array.min()} to {array.max()}; pass floats")
-    return np.require(array, dtype, "CAE")
+    return np.require(array, dtype, ["C", "A", "E"])
 
 
 def constant(value: Any) -> Node:

@@ -113,6 +113,9 @@ def concrete(shape: Shape, batch: int, time: int) -> tuple[int, ...]:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    distinct = set(shapes) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
     rank = max(map(len, shapes))
     result = []
     for dims in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):

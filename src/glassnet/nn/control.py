@@ -88,7 +88,9 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], initial: Any, xs: Any, rev
         outcome = step(state, trees.unflatten(xs_structure, arguments[len(states) :]))
         if not isinstance(outcome, tuple | list) or len(outcome) != 2:
             raise GlassnetError(f"scan: expected the step to return (state, y), got {outcome!r}")
-        following = [constant(x) for x in trees.flatten(outcome[0])[0]]
+        if (returned := trees.leaves_like(state_structure, outcome[0])) is None:
+            raise ShapeError(f"scan: expected the step to return a state nested as {state}, got {outcome[0]}")
+        following = [constant(x) for x in returned]
         ys, structure = trees.flatten(outcome[1])
         y_structure.append(structure)
         if [x.type for x in following] != [x.type for x in states]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from glassnet.backends.array import Interpreter
 from glassnet.errors import GlassnetError, ShapeError
-from glassnet.graph.node import FLOAT, INT, Node
+from glassnet.graph.node import INT, Node
 from glassnet.graph.operator import Lowering, Operator, lower
 from glassnet.graph.primitive import constant
 
@@ -23,17 +23,25 @@ def operator(definition: Callable[..., Node | list[Node]]) -> Callable[..., Any]
     @functools.wraps(definition)
     def call(*args: Any, **kwargs: Any) -> Any:
         operands, attrs = op.split(*args, **kwargs)
-        built = op.apply(operands, attrs)
-        return built if any(isinstance(x, Node) for x in operands) else evaluate([built])[0]
+        if Node in map(type, operands):
+            return op.apply(operands, attrs)
+        return _values([op.expand_under(_at_once(), [constant(x) for x in operands], attrs)])[0]
 
     return call
 
 
-def evaluate(outputs: Sequence[Node], given: dict[Node, Any] | None = None, precision: str = FLOAT) -> list[Any]:
+def evaluate(outputs: Sequence[Node]) -> list[np.ndarray]:
     """The values of some nodes, at once and with no compiling."""
-    with Lowering(key=constant(next(fresh_keys)), first_row=constant(0)).active():
-        lowered = lower(outputs)
-    return [np.array(x, order="C") for x in Interpreter(precision=precision).evaluate(lowered, given or {})]
+    with _at_once().active():
+        return _values(lower(outputs))
+
+
+def _at_once() -> Lowering:
+    return Lowering(key=constant(next(fresh_keys)), first_row=constant(0))
+
+
+def _values(primitives: Sequence[Any]) -> list[np.ndarray]:
+    return [np.array(x, order="C") for x in Interpreter().evaluate(primitives, {})]
 
 
 def axis_of(axis: Any, rank: int) -> int:

@@ -1,7 +1,10 @@
 """Compiling a function of arrays, and checking a function's gradient."""
 
 import functools
+import operator
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,21 +12,33 @@ import numpy as np
 from glassnet.backends import check_choice, compile_program
 from glassnet.backends.array import Interpreter, check_inputs
 from glassnet.graph import trees
-from glassnet.graph.node import FLOAT, Node, Type
+from glassnet.graph.node import FLOAT, Node, Type, topological
 from glassnet.graph.operator import Lowering, lower
-from glassnet.graph.primitive import constant, dtype_of, native, placeholder
+from glassnet.graph.primitive import as_array, constant, native, placeholder
 from glassnet.graph.program import index_checks, make_program
 from glassnet.nn.control import value_and_grad
 from glassnet.nn.define import fresh_keys
 
 MOST_SHAPES = 64  # compiled versions that one function keeps
+_FIXED = (*trees.FIXED, bool)
+
+
+@dataclass
+class Effects:
+    """What a compiled function does besides returning its results."""
+
+    updates: dict[Node, Node] = field(default_factory=dict)  # parameters, and the values that each call leaves
+    feeds: dict[Node, Callable[[], np.ndarray]] = field(default_factory=dict)  # inputs that each call fetches
+
+
+effects: ContextVar[Effects | None] = ContextVar("effects", default=None)  # of the function being traced
 
 
 def jit(f: Callable[..., Any], backend: str | None = None, threads: int | None = None) -> Callable[..., Any]:
     """`f`, compiled on its first call with each set of shapes.
 
-    Arguments and results may be nested in lists, tuples and dicts. Arrays and numbers are the inputs; strings
-    and None are fixed when it compiles.
+    Arguments and results may be nested in lists, tuples and dicts. Arrays and numbers are the inputs; strings,
+    None, True and False are fixed when it compiles.
 
     >>> jit(lambda x, y: x @ y)(np.ones(3), np.arange(3))
     array(3., dtype=float32)
@@ -31,34 +46,51 @@ def jit(f: Callable[..., Any], backend: str | None = None, threads: int | None =
     check_choice(backend, threads)
 
     @functools.lru_cache(MOST_SHAPES)
-    def compiled(structure: trees.Structure, types: tuple[Any, ...]) -> Callable[[list[np.ndarray]], Any]:
-        inputs = [placeholder(Type(shape, dtype_of(np.empty(0, dtype)))) for shape, dtype in types]
-        args, kwargs = trees.unflatten(structure, inputs)
-        outputs, outer = trees.flatten(f(*args, **kwargs))
-        with Lowering(first_row=constant(0)).active() as context:
-            lowered = lower([constant(x) for x in outputs])
-            checks = index_checks(lowered)
-            program = make_program([*inputs, *[context.key] * bool(context.draws)], lowered)
-        executable = compile_program(program, backend, threads)
-
-        def run(arrays: list[np.ndarray]) -> Any:
-            if checks:
-                check_inputs(checks, dict(zip(inputs, arrays)))
-            if context.draws:
-                arrays.append(np.array([next(fresh_keys)], np.int32))
-            return trees.unflatten(outer, [steps[0, ...] for steps in executable.run(tuple(arrays))])
-
-        return run
+    def compiled(structure: trees.Structure, *types: Any) -> Callable[[list[np.ndarray]], Any]:
+        inputs = [placeholder(Type(shape, dtype.name)) for shape, dtype in types]
+        args, *kwargs = trees.unflatten(structure, inputs)
+        return _compile(functools.partial(f, *args, **dict(*kwargs)), inputs, backend, threads)
 
     @functools.wraps(f)
     def call(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
-        if Node in map(type, leaves):
-            return f(*args, **kwargs)
-        arrays = list(map(native, leaves))
-        return compiled(structure, tuple([(x.shape, x.dtype) for x in arrays]))(arrays)
+        leaves, structure = trees.flatten((args, kwargs) if kwargs else (args,), _FIXED)
+        arrays, types = [], []
+        for leaf in leaves:
+            if type(leaf) is Node:
+                return f(*args, **kwargs)
+            array = native(leaf)
+            arrays.append(array)
+            types.append((array.shape, array.dtype))
+        return compiled(structure, *types)(arrays)
 
     return call
+
+
+def _compile(
+    f: Callable[[], Any], inputs: list[Node], backend: str | None, threads: int | None
+) -> Callable[[list[np.ndarray]], Any]:
+    token = effects.set(own := Effects())
+    try:
+        outputs, structure = trees.flatten(f())
+    finally:
+        effects.reset(token)
+    with Lowering(first_row=constant(0)).active() as context:
+        lowered = lower([*map(constant, outputs), *own.updates.values()])
+        if context.key in topological(lowered):
+            own.feeds[context.key] = lambda: np.array([next(fresh_keys)], np.int32)
+        checks, updates = index_checks(lowered), dict(zip(own.updates, lowered[len(outputs) :]))
+        program = make_program([*inputs, *own.feeds], lowered[: len(outputs)], updates)
+    execute, nest = compile_program(program, backend, threads).run, trees.builder(structure)
+    feeds, only_step = list(own.feeds.values()), operator.itemgetter((0, ...))
+
+    def run(arrays: list[np.ndarray]) -> Any:
+        if checks:
+            check_inputs(checks, dict(zip(inputs, arrays)))
+        for feed in feeds:
+            arrays.append(feed())
+        return nest(map(only_step, execute(tuple(arrays))))
+
+    return run
 
 
 def check_gradients(
@@ -70,7 +102,7 @@ def check_gradients(
     where that is above 1, and raises AssertionError if it is above `tolerance`.
     """
     leaves, structure = trees.flatten(params)
-    given = {placeholder(Type(np.shape(x), FLOAT)): np.array(x, np.float64) for x in leaves}
+    given = {placeholder(Type(x.shape, FLOAT)): np.array(x, np.float64, order="C") for x in map(as_array, leaves)}
     value, found = value_and_grad(f)(trees.unflatten(structure, given), *args)
     with Lowering(key=constant(0), first_row=constant(0)).active():
         value, *gradients = lower([value, *trees.flatten(found)[0]])

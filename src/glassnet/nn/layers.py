@@ -35,10 +35,7 @@ def Input(shape: int | tuple[int | None, ...], dtype: Any = "float32", name: str
 
 def Param(array: Any, name: str | None = None, trainable: bool = True) -> Node:
     """A weight that starts as `array`."""
-    value = as_array(array)
-    cell = Cell(value.shape, trainable=trainable)
-    cell.value = value
-    return parameter(cell, _label("param", name))
+    return parameter(Cell.holding(as_array(array), trainable), _label("param", name))
 
 
 def _label(kind: str, name: str | None) -> Label:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from glassnet.errors import GlassnetError, ShapeError
 from glassnet.graph import trees
-from glassnet.graph.node import Node
+from glassnet.graph.cell import Cell
+from glassnet.graph.node import FLOAT, Node, Type
+from glassnet.graph.primitive import constant, parameter, placeholder
 from glassnet.nn.define import within
-from glassnet.nn.jit import jit
+from glassnet.nn.jit import effects, jit
 from glassnet.nn.maths import maximum, sqrt, square, sum_
 from glassnet.nn.schedules import cosine
 
 Rate = float | Callable[[Any], Any]
+
+_BLOCK = 256  # rates that a cosine schedule computes at a time for `update`
 
 
 class Optimizer:
@@ -29,10 +34,11 @@ class Optimizer:
         self.lr = lr if callable(lr) else within(lr, "the learning rate")
         self.weight_decay = within(weight_decay, "weight_decay")
         self.clip_norm = None if clip_norm is None else within(clip_norm, "clip_norm", 1e-30)
-        self.kind: Hashable = (type(self), self.weight_decay, self.clip_norm, *settings)  # all but the rate
+        self.kind: tuple[Any, ...] = (type(self), self.weight_decay, self.clip_norm, *settings)  # all but the rate
         self.steps = 0
-        self._moments: Any = None
-        self._compiled = jit(self.apply)
+        self._nesting: trees.Structure = None  # of the parameters that `update` serves
+        self._moments: list[list[Node]] = []
+        self._compiled = jit(self._traced_update)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         """One weight's next value and next moments. `step` counts from 1."""
@@ -59,41 +65,72 @@ class Optimizer:
             return np.full(count, self.lr, np.float32)
         steps = np.arange(self.steps, self.steps + count)
         if not isinstance(self.lr, cosine):
-            return np.array([within(float(self.lr(step)), "a schedule's rate") for step in steps.tolist()], np.float32)
+            return np.array([self._rate(step) for step in steps.tolist()], np.float32)
         if self.lr.steps is None and span is not None:
             return dataclasses.replace(self.lr, steps=len(span))(steps - span.start).astype(np.float32)
         return self.lr(steps).astype(np.float32)
 
+    def _rate(self, step: int) -> float:
+        if not callable(self.lr):
+            return self.lr
+        if isinstance(self.lr, cosine):
+            return _block_of_rates(self.lr, step // _BLOCK)[step % _BLOCK]
+        return within(float(self.lr(step)), "a schedule's rate")
+
     def update(self, params: Any, grads: Any) -> Any:
         """The parameters after one step, nested as they came. The optimiser keeps the moments.
+
+        It compiles itself. Within a function under `jit`, it becomes part of that function.
 
         >>> SGD(0.5).update({"w": np.ones(2)}, {"w": np.array([1.0, 2.0])})
         {'w': array([0.5, 0. ], dtype=float32)}
         """
-        weights, structure = trees.flatten(params)
-        try:
-            gradients = trees.leaves_like(structure, grads)
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise ShapeError("expected gradients that are nested as the parameters are") from None
-        if Node in map(type, weights + gradients):
-            raise GlassnetError("update keeps state between calls, so call it outside jit; it compiles itself")
-        shapes = [np.shape(x) for x in weights]
-        if shapes != [np.shape(g) for g in gradients]:
-            raise ShapeError(f"expected gradients of shapes {shapes}, got {[np.shape(g) for g in gradients]}")
-        if self._moments is None:
-            self._moments = [[np.zeros(shape, np.float32)] * self.slots for shape in shapes]
-        if self.slots and shapes != [moments[0].shape for moments in self._moments]:
+        return self._compiled(params, grads)
+
+    def _traced_update(self, params: Any, grads: Any) -> Any:
+        traced = effects.get()
+        if traced is None:
+            raise GlassnetError("update takes arrays, or the arguments of a function under jit; a Model has fit")
+        nesting = self._nesting if self._moments else trees.flatten(params)[1]
+        own, given = trees.leaves_like(nesting, params), trees.leaves_like(nesting, grads)
+        if own is None or any(kept[0].shape != constant(x).shape for kept, x in zip(self._moments, own)):
             raise ShapeError("this optimiser holds the moments of other parameters; make a new one")
-        updated = self._compiled(weights, gradients, self._moments, self.rates(1)[0], float(self.steps + 1))
-        self._moments = [moments for _, moments in updated]
+        if given is None:
+            raise ShapeError("expected gradients that are nested as the parameters are")
+        weights, gradients = [constant(x) for x in own], [constant(g) for g in given]
+        shapes: list[Any] = [x.shape for x in weights]
+        if shapes != [g.shape for g in gradients]:
+            raise ShapeError(f"expected gradients of shapes {shapes}, got {[g.shape for g in gradients]}")
+        moments = self._moments or [[parameter(Cell(shape)) for _ in range(self.slots)] for shape in shapes]
+        if self.slots:
+            self._nesting, self._moments = nesting, moments
+
+        clock = placeholder(Type((2,), FLOAT))
+        traced.feeds[clock] = self._tick
+        latest = [[traced.updates.get(moment, moment) for moment in kept] for kept in moments]
+        updated = self.apply(weights, gradients, latest, clock[0], clock[1])
+        for kept, (_, following) in zip(moments, updated):
+            traced.updates.update(zip(kept, following))
+        return trees.unflatten(nesting, [weight for weight, _ in updated])
+
+    def _tick(self) -> np.ndarray:
+        """The rate and the number of the step that begins."""
+        rate = self._rate(self.steps)
         self.steps += 1
-        return trees.unflatten(structure, [weight for weight, _ in updated])
+        return np.array((rate, self.steps), np.float32)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+        values = [[moment.attrs["cell"].value for moment in kept] for kept in self._moments]
+        return vars(self) | {"_compiled": None, "_moments": values}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _compiled=jit(self.apply))
+        moments = [[parameter(Cell.holding(value)) for value in kept] for kept in state["_moments"]]
+        vars(self).update(state, _compiled=jit(self._traced_update), _moments=moments)
+
+
+@functools.lru_cache(8)
+def _block_of_rates(schedule: cosine, number: int) -> list[float]:
+    return schedule(np.arange(number * _BLOCK, (number + 1) * _BLOCK)).tolist()
 
 
 class SGD(Optimizer):
