@@ -34,9 +34,10 @@ export function paint(pixels, elements, values, { channels, channel_stride }, sc
   const table = scale.table.values;
   const span = high / 2 - low / 2; // halved, since the width can overflow where the ends do not
   for (let cell = 0; cell < elements.length; cell++) {
-    if (elements[cell] < 0) continue;
     const at = cell * 4;
-    pixels[at + 3] = 255;
+    const filled = elements[cell] >= 0 && elements[cell] < values.length;
+    pixels[at + 3] = filled ? 255 : 0;
+    if (!filled) continue;
     for (let channel = 0; channel < channels; channel++) {
       const value = values[elements[cell] + channel * channel_stride];
       if (!Number.isFinite(value)) {

@@ -16,6 +16,7 @@ import { brief, exact, frameOf, shapeText, summarise, unravel } from "./tensor.j
  * @property {Tensor} frames
  * @property {number[]} shape
  * @property {number[]} steps
+ * @property {number[]} [lengths] Of each frame's first axis, where sequences differ.
  * @property {Layout} layout
  * @property {number} cellPixels
  * @property {Scale} scale
@@ -28,6 +29,16 @@ import { brief, exact, frameOf, shapeText, summarise, unravel } from "./tensor.j
 const MOST_CROSSES = 2000; // beyond these, colour alone marks what is not finite
 /** @type {Record<string, number[]>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/**
+ * A frame's values, up to the end of its sequence.
+ * @param {PanelSpec} spec
+ * @param {number} frame
+ */
+export function ownValues({ frames, lengths }, frame) {
+  const values = frameOf(frames, frame);
+  return lengths ? values.subarray(0, (values.length / frames.shape[1]) * lengths[frame]) : values;
+}
 
 export class Panel {
   /** @type {(element: number) => void} Called when the pointer or the keys reach an element. */
@@ -91,7 +102,7 @@ export class Panel {
         this.outlines([elements[Math.min(frame, elements.length - 1)]], shape),
       );
     });
-    this.draw(frameOf(this.spec.frames, frame));
+    this.draw(ownValues(this.spec, frame));
   }
 
   /** @param {Values} values One frame. */
@@ -118,6 +129,7 @@ export class Panel {
     const single = values.length === 1;
     this.number.textContent = single ? brief(values[0]) : "";
     this.crosses.setAttribute("d", this.outlines(single ? [] : summary.bad.slice(0, MOST_CROSSES), "cross"));
+    if (this.pointed >= values.length) this.point(-1);
     if (this.pointed >= 0) this.readout.textContent = this.describe(this.pointed);
   }
 
@@ -192,7 +204,8 @@ export class Panel {
    */
   elementAt(x, y) {
     const { width, height } = this.size;
-    return x >= 0 && x < width && y >= 0 && y < height ? this.elements[y * width + x] : -1;
+    const element = x >= 0 && x < width && y >= 0 && y < height ? this.elements[y * width + x] : -1;
+    return element < this.values.length ? element : -1;
   }
 
   listen() {
