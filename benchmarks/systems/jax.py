@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from benchmarks import layers
@@ -65,10 +64,11 @@ def _loss(network: Network, learnt: Arrays, running: Arrays, key: Array | None, 
 
 
 def _pool(h: Array, kind: str, size: int) -> Array:
-    window = (1, *[size] * (h.ndim - 2), 1)
-    if kind == "max":
-        return lax.reduce_window(h, -jnp.inf, lax.max, window, window, "VALID")
-    return lax.reduce_window(h, 0.0, lax.add, window, window, "VALID") / np.prod(window)
+    """By reshaping, since the gradient of `lax.reduce_window` is several times slower on a CPU."""
+    counts = [n // size for n in h.shape[1:-1]]
+    h = h[:, *(slice(count * size) for count in counts)]
+    h = h.reshape(len(h), *(n for count in counts for n in (count, size)), -1)
+    return (jnp.max if kind == "max" else jnp.mean)(h, tuple(range(2, h.ndim - 1, 2)))
 
 
 def _recur(kind: str, n: int, w: dict[str, Any], xs: Array) -> Array:

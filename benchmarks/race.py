@@ -1,0 +1,93 @@
+"""Timing systems against each other on one network, in interleaved rounds, after checking that they agree."""
+
+import statistics
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from benchmarks.networks import Network
+from benchmarks.worker import System, Worker, WorkerError
+
+SECONDS = {"training": 0.2, "hand_loop": 0.1, "prediction": 0.04, "streaming": 0.04}  # for a variant in a round
+HOPELESS = 1.5  # a variant this many times slower than its system's best, after two rounds, is timed no further
+TOLERANCE = 1e-3
+
+
+@dataclass
+class Result:
+    """`rounds` has each system's seconds a step in every round, at its best variant. The first system is judged."""
+
+    network: Network
+    rounds: dict[str, list[float]] = field(default_factory=dict)
+    fault: str = ""
+
+    @property
+    def times(self) -> dict[str, float]:
+        return {label: statistics.median(rounds) for label, rounds in self.rounds.items()}
+
+    @property
+    def ratio(self) -> float:
+        own, *peers = self.times.values()
+        return min(peers) / own
+
+    @property
+    def round_ratios(self) -> list[float]:
+        return [min(peers) / own for own, *peers in zip(*self.rounds.values())]
+
+
+def mean_ratio(results: Sequence[Result]) -> float:
+    return statistics.geometric_mean(result.ratio for result in results)
+
+
+def disagreement(answers: dict[str, object]) -> str:
+    """What is wrong, if any system's numbers differ from the first's."""
+    (judged, expected), *others = ((label, np.asarray(answer)) for label, answer in answers.items())
+    for label, found in others:
+        if found.shape != expected.shape:
+            return f"{judged} gives the shape {expected.shape}, but {label} {found.shape}"
+        wrong = ~np.isclose(found, expected, TOLERANCE, TOLERANCE * 1e-2)
+        if wrong.any():
+            return f"{judged} gives {expected[wrong][0]:.6g}, but {label} {found[wrong][0]:.6g}"
+    return ""
+
+
+class Track:
+    """Runs races, and keeps the workers between them."""
+
+    def __init__(self, rounds: int) -> None:
+        self.rounds = rounds
+        self.workers: dict[System, Worker] = {}
+
+    def race(self, kind: str, network: Network, systems: Sequence[System]) -> Result:
+        """`kind` names a function of the systems' modules, such as "training"."""
+        for system in systems:
+            if system not in self.workers or self.workers[system].process.poll() is not None:
+                self.workers[system] = Worker(system)
+        workers = {system.label: self.workers[system] for system in systems}
+        try:
+            return self._race(kind, network, workers)
+        except WorkerError as error:
+            return Result(network, fault=str(error))
+
+    def _race(self, kind: str, network: Network, workers: dict[str, Worker]) -> Result:
+        check = len(workers) > 1
+        with ThreadPoolExecutor() as pool:
+            answers, variants = zip(*pool.map(lambda worker: worker.prepare(kind, network, check), workers.values()))
+        paces: dict[str, dict[str, list[float]]] = {
+            label: {variant: [] for variant in names} for label, names in zip(workers, variants)
+        }
+        for number in range(self.rounds):
+            for label, worker in workers.items():
+                if number == 2:
+                    best = min(map(min, paces[label].values()))
+                    paces[label] = {name: seen for name, seen in paces[label].items() if min(seen) <= HOPELESS * best}
+                for variant, seen in paces[label].items():
+                    seen.append(worker.pace(variant, SECONDS[kind]))
+        rounds = {label: min(seen.values(), key=statistics.median) for label, seen in paces.items()}
+        return Result(network, rounds, disagreement(dict(zip(workers, answers))))
+
+    def close(self) -> None:
+        while self.workers:
+            self.workers.popitem()[1].close()
