@@ -60,11 +60,7 @@ def read(
     chosen = None if target is None else _names(target)
     options = Options(split, chosen, task, _names(ignore), _names(categorical), sequence, impute, header, digits)
     samples = load(source, targets, options, None if like is None else Schema.from_metadata(like.metadata))
-    classes = samples.schema.classes
-    are_integers = len(samples.schema.targets) == 1 and all(name.lstrip("-").isdecimal() for name in classes)
-    if like is None and classes and are_integers:
-        return samples.inputs, np.array([int(name) for name in classes])[samples.targets]
-    return samples.inputs, samples.targets
+    return samples.inputs, samples.labels_as_written() if like is None else samples.targets
 
 
 def _names(names: Names) -> list[str]:

@@ -112,7 +112,7 @@ def _rows_from_columns(columns: list[Column], table: Table, options: Options, sc
     features: list[np.ndarray] = []
     for name, column in zip(names, columns):
         if name in schema.categories:
-            codes = _category_numbers(column, schema.categories[name], schema.usual[name], options)
+            codes = _category_numbers(column, schema.categories[name], str(schema.usual[name]), options)
             features.extend(codes == code for code in range(len(schema.categories[name])))
         else:
             features.append(_finite_numbers(column, schema.usual.get(name), table, options))
@@ -151,7 +151,7 @@ def _mean(column: Column, table: Table) -> float:
     return float(present.mean(dtype=np.float64))
 
 
-def _finite_numbers(column: Column, usual: float | None, table: Table, options: Options) -> np.ndarray:
+def _finite_numbers(column: Column, usual: str | float | None, table: Table, options: Options) -> np.ndarray:
     numbers = column.numbers
     if numbers.dtype.kind != "f":
         return numbers

@@ -98,7 +98,7 @@ def _infer(table: Table, options: Options, schema: Schema) -> Roles:
     inputs = [sequence] if sequence else _named_pixels(free)
     if must_guess and not targets and len(free) != (width or PIXELS):
         others = _without(free, inputs)
-        targets = [others[0] if inputs and len(others) == 1 else _guess_target(others, table)]
+        targets = others if inputs and len(others) == 1 else _guess_target(others, table, options.target_optional)
     inputs = inputs or _without(free, targets)
     if not inputs:
         raise DataError(f"{table.source}: expected input columns beside the targets and row names, found none")
@@ -153,15 +153,15 @@ def _identifies_rows(column: Column, table: Table) -> bool:
     return count >= least and column.cells[0] in (0, 1) and bool((np.diff(column.cells.astype(float)) == 1).all())
 
 
-def _guess_target(columns: list[Column], table: Table) -> Column:
+def _guess_target(columns: list[Column], table: Table, optional: bool) -> list[Column]:
     if len(columns) == PIXELS + 1:
         found = _label_beside_pixels(columns)
     else:
         found = _classes_at_one_end(columns) if columns else None
-    if found is None:
+    if found is None and not optional:
         choice = f"one of {listing(c.name for c in columns)}" if table.has_header else "its position, from 1"
         raise DataError(f"{table.source}: cannot tell which column is the target; give --target with {choice}")
-    return found
+    return [found] if found else []
 
 
 def _classes_at_one_end(columns: list[Column]) -> Column | None:

@@ -28,6 +28,12 @@ class Samples:
     unused: list[str] = field(default_factory=list)  # columns that are neither inputs nor targets
     prepared_digits: bool = False
 
+    def labels_as_written(self) -> np.ndarray | None:
+        """The targets, with integer labels back at their values in the file."""
+        if self.targets is None or not self.schema.numbered:
+            return self.targets
+        return np.array([int(name) for name in self.schema.classes])[self.targets]
+
 
 def load(
     source: Source,
@@ -42,7 +48,7 @@ def load(
     if "text" in (options.task, schema.task):
         return _load_text(Path(source), schema)
     table = read_table(source, options, schema)
-    if targets_source is not None or (not with_targets and not schema.shape):
+    if targets_source is not None:
         table.may_hold_targets = False
     roles = assign_roles(table, replace(options, target=None) if targets_source else options, schema)
     row_names = _row_names(table, roles.row_names)

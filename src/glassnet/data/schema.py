@@ -1,8 +1,12 @@
 """The user's choices for reading a file, and what a model remembers of the file that it was trained on."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from glassnet.errors import FormatError
 
 Task = Literal["classes", "labels", "numbers", "text"]
 
@@ -20,6 +24,7 @@ class Options:
     impute: bool = False
     header: bool | None = None
     digits: bool | None = None
+    target_optional: bool = False  # where no column is plainly the target, all are inputs
 
 
 @dataclass
@@ -32,13 +37,24 @@ class Schema:
     named: bool = False  # whether a header gave those names
     columns: list[str] = field(default_factory=list)  # the inputs among them
     categories: dict[str, list[str]] = field(default_factory=dict)
-    usual: dict[str, Any] = field(default_factory=dict)  # each input's mean or commonest category
+    usual: dict[str, str | float] = field(default_factory=dict)  # each input's mean or commonest category
     alphabet: str = ""
     digits: bool | None = None  # whether images are framed as MNIST's are
 
     task: Task | None = None
     targets: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+
+    @property
+    def features(self) -> list[str]:
+        """A name for each input value: its column's, and "town=Oslo" for a category."""
+        suffixes = {name: [f"={word}" for word in words] for name, words in self.categories.items()}
+        return [name + suffix for name in self.columns for suffix in suffixes.get(name, [""])]
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the classes' names are integers from one column."""
+        return len(self.targets) == 1 and bool(self.classes) and all(_INTEGER.fullmatch(name) for name in self.classes)
 
     def to_metadata(self) -> dict[str, Any]:
         """Classes and alphabet stand at the top, where other writers and readers of models put them."""
@@ -50,8 +66,35 @@ class Schema:
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Schema":
         own = metadata.get("data")
         shared = {key: metadata[key] for key in _SHARED_KEYS if key in metadata}
+        if isinstance(shared.get("classes"), list | tuple):  # a library user may well list numbers
+            shared["classes"] = [str(name) for name in shared["classes"]]
         stored = (own if isinstance(own, dict) else {}) | shared
-        return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
+        hints = get_type_hints(cls)
+        for name, hint in hints.items():
+            if name in stored and not _is_a(stored[name], hint):
+                raise FormatError(f"the model's metadata has a damaged {name!r}: {stored[name]!r:.60}")
+        schema = cls(**{name: stored[name] for name in hints if name in stored})
+        for name, found in schema.categories.items():
+            if schema.usual.get(name) not in found:
+                raise FormatError(f"the model's metadata has damaged categories for {name!r:.60}")
+        if any(isinstance(value, str) for name, value in schema.usual.items() if name not in schema.categories):
+            raise FormatError("the model's metadata has a word as the mean of a column of numbers")
+        return schema
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    """Whether a value from JSON, which may be a stranger's, has the annotated type."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return value in parts
+    if origin in (Union, UnionType):
+        return any(_is_a(value, part) for part in parts)
+    if origin is dict:
+        return isinstance(value, dict) and all(_is_a(item, parts[1]) for item in value.values())
+    if origin:
+        return isinstance(value, list | tuple) and all(_is_a(item, parts[0]) for item in value)
+    return isinstance(value, hint)
 
 
 _SHARED_KEYS = ("classes", "alphabet")
+_INTEGER = re.compile(r"-?[0-9]{1,18}")

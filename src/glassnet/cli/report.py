@@ -1,0 +1,11 @@
+"""The offline report of a model on some samples."""
+
+from pathlib import Path
+
+import glassnet as gn
+from glassnet.data import Samples
+
+
+def write_report(model: gn.Model, samples: Samples | None, path: Path) -> None:
+    data = (samples.inputs, samples.targets) if samples else ()
+    model.inspect(*data).save(path)

@@ -1,0 +1,137 @@
+"""`glassnet train`: pair the data with a network, choose the settings left open, train and save."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import glassnet as gn
+from glassnet.cli import networks, presets
+from glassnet.cli.options import Training
+from glassnet.cli.output import note
+from glassnet.cli.reading import check_targets, describe, names_in, read_for
+from glassnet.cli.report import write_report
+from glassnet.cli.scores import score
+from glassnet.cli.team import Team
+from glassnet.data import Options, Samples, load
+from glassnet.data.source import format_suffix
+from glassnet.data.table import listing
+from glassnet.errors import GlassnetError
+from glassnet.nn.optimizers import Optimizer
+
+FEW_ROWS = 1000
+LEAST_STEPS = 1500  # the default number of epochs, from 5 to 100, is the fewest that reach this
+
+
+@dataclass
+class Job:
+    model: gn.Model
+    samples: Samples
+    test: Samples | None
+
+    def adjust(
+        self, backend: str | None, threads: int | None, seed: int, weights: Path | None, freeze: list[str] | None
+    ) -> None:
+        self.model.use(backend, threads, seed)
+        if weights:
+            self.model.load_weights(weights)
+        if frozen := names_in(freeze):
+            self.model.freeze(*frozen)
+
+
+def prepare(
+    net: str | None, data: tuple[str, str | None], test: tuple[str | None, str | None], options: Options, seed: int
+) -> Job:
+    """`data` and `test` are each a source and a file of targets. Both are read now, so that neither fails late."""
+    if test[1] and not test[0]:
+        raise GlassnetError("--test-targets holds the targets of --test, which is missing")
+    try:
+        network = networks.choose(net)
+    except GlassnetError as error:
+        raise type(error)(f"--net: {error}") from None
+    if isinstance(network, gn.Model):
+        model, samples = network, read_for(network, *data, options)
+    else:
+        samples = _read_new(network, *data, options)
+        model = networks.build(network, samples, seed)
+    test_options = replace(options, split="test")
+    return Job(model, samples, read_for(model, test[0], test[1], test_options) if test[0] else None)
+
+
+def _read_new(network: networks.Recipe, source: str, targets: str | None, options: Options) -> Samples:
+    is_table = targets or options.target or options.sequence or options.task
+    if networks.is_recurrent(network) and format_suffix(Path(source)) == ".txt" and not is_table:
+        options = replace(options, task="text")
+    supervised = network not in presets.AUTOENCODERS
+    samples = load(source, targets, replace(options, target_optional=not supervised), with_targets=supervised)
+    if supervised:
+        check_targets(samples)
+    return samples
+
+
+def train_and_save(job: Job, training: Training, team: Team, output: Path, report: Path | None) -> dict[str, Any]:
+    """Returns the scores on the test data, or without any the kept epoch's."""
+    model, samples = job.model, job.samples
+    rows = len(samples.inputs)
+    batch_size = training.batch_size or (16 if rows < FEW_ROWS else 64)
+    epochs = training.epochs or min(max(math.ceil(LEAST_STEPS / math.ceil(rows / batch_size)), 5), 100)
+    validation = 0.1 if training.patience and training.validation is None else training.validation or None
+    team.note(f"{samples.source}: {rows:,} samples")
+    for line in describe(samples.schema) + [f"left out: {listing(samples.unused)}"] * bool(samples.unused):
+        team.note(line)
+
+    started, steps = time.perf_counter(), model.steps
+    try:
+        history = model.fit(
+            samples.inputs,
+            samples.targets,
+            epochs=epochs,
+            batch_size=batch_size,
+            optimizer=_optimizer(training),
+            validation=validation,
+            patience=training.patience,
+            record=bool(report),
+            comm=team.comm,
+            verbose=team.speaks,
+            **{name: value for name in ("checkpoint", "resume") if (value := getattr(training, name))},
+        )
+    except KeyboardInterrupt:
+        if team.leads and training.checkpoint:
+            note("interrupted; to go on, repeat the command with --resume")
+        elif team.leads and model.steps > steps:
+            _keep_unfinished(model, output)
+        raise
+    except GlassnetError:  # `fit` raises it on every rank, and one may say it
+        if team.leads:
+            raise
+        return {}
+    seconds = time.perf_counter() - started
+    if not team.leads:
+        return {}
+    model.save(output)
+    team.note(f"wrote {output} after {seconds:.1f} s of training")
+    if report:
+        write_report(model, job.test or samples, report)
+        team.note(f"wrote {report}")
+    kept = history.best_epoch if training.patience else None
+    scores = {key: values[-1 if kept is None else kept] for key, values in history.items()}
+    if job.test:
+        scores = score(model, job.test) | {f"train_{key}".replace("train_val", "val"): v for key, v in scores.items()}
+    return scores | {"epochs": len(history["loss"])}
+
+
+def _optimizer(training: Training) -> Optimizer:
+    peak = (0.05 if training.optimizer == "sgd" else 0.003) if training.rate is None else training.rate
+    rate = gn.cosine(peak) if training.schedule == "cosine" else peak
+    settings: dict[str, Any] = {"weight_decay": training.weight_decay, "clip_norm": training.clip_norm}
+    if training.optimizer == "sgd":
+        return gn.SGD(rate, momentum=0.9, **settings)
+    return (gn.Adam if training.optimizer == "adam" else gn.RMSprop)(rate, **settings)
+
+
+def _keep_unfinished(model: gn.Model, output: Path) -> None:
+    """Beside the output, which may hold a finished model."""
+    path = output.with_suffix(".interrupted.safetensors")
+    model.save(path)
+    note(f"interrupted: wrote {path}; go on with --net {path}")
