@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark chromium
+.PHONY: demo test lint benchmark node programs
 
 demo: .venv/installed
 	$(BIN)/glassnet demo --out out
 
-test: .venv/installed-test | chromium
+test: .venv/installed-test | programs
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed-test node_modules/installed
@@ -18,11 +18,20 @@ lint: .venv/installed-test node_modules/installed
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks
 
-# The viewer's tests drive the system's Chromium. Where it is missing, this needs Debian and root.
-chromium:
-	@command -v chromium || (apt-get update -q && apt-get install -qy --no-install-recommends chromium)
+# $(call need,PROGRAM,PACKAGES). Where the program is missing, this needs Debian and root.
+need = @command -v $(1) >/dev/null || (apt-get update -q && apt-get install -qy --no-install-recommends $(2))
 
-node_modules/installed: package.json
+node:
+	$(call need,npm,nodejs npm)
+
+# The tests open pages in Chromium, and link and run exported models, for this CPU and for another.
+programs: node
+	$(call need,chromium,chromium fonts-dejavu-core)
+	$(call need,gcc,gcc libc6-dev)
+	$(call need,aarch64-linux-gnu-gcc,gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+	$(call need,qemu-aarch64,qemu-user)
+
+node_modules/installed: package.json | node
 	npm install --no-package-lock --no-audit --no-fund
 	touch $@
 

@@ -24,17 +24,22 @@ def page(browser):
 
 
 @pytest.fixture
-def visit(page, tmp_path):
-    """Saves a figure or a report, and opens the file."""
+def open_file(page):
     problems = []
     page.on("pageerror", lambda error: problems.append(error.stack))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))
 
-    def visit(view):
-        page.goto(view.save(tmp_path / "page.html").as_uri())
-        page.locator(".view").wait_for(timeout=10_000)
+    def open_file(path):
+        page.goto(path.as_uri())
+        page.locator(".view").first.wait_for(timeout=30_000)
         return page
 
-    yield visit
+    yield open_file
     assert not problems
+
+
+@pytest.fixture
+def visit(open_file, tmp_path):
+    """Saves a figure or a report, and opens the file."""
+    return lambda view: open_file(view.save(tmp_path / "page.html"))

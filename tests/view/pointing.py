@@ -3,6 +3,10 @@
 import numpy as np
 
 
+def section(page, title):
+    return page.get_by_role("region", name=title, exact=True)
+
+
 def panel(scope, label):
     return scope.locator(f'.panel:has(> figcaption:text-is("{label}"))')
 

@@ -1,4 +1,4 @@
-"""What `fit` shows while it runs: a bar with the time left, and a line for each epoch."""
+"""What `fit` shows while it runs: a bar with the time left, and a line for each epoch, and in a notebook curves."""
 
 from __future__ import annotations
 
@@ -86,12 +86,27 @@ class _Notebook(Progress):
 
         super().__init__(epochs, steps)
         self.handle = display({"text/plain": ""}, raw=True, display_id=True)
+        self.losses = [np.empty(0, np.float32)]
+        self.scores: list[tuple[int, dict[str, float]]] = []
+
+    def advance(self, losses: np.ndarray) -> None:
+        self.losses.append(losses)
+        super().advance(losses)
+
+    def end_epoch(self, history: Mapping[str, list[float]]) -> None:
+        self.scores.append((self.done, {key: values[-1] for key, values in history.items()}))
+        super().end_epoch(history)
 
     def draw(self, text: str) -> None:
+        from glassnet.view.curves import draw_curves
+
+        self.losses = [np.concatenate(self.losses)]
+        curves = draw_curves(self.losses[0], self.scores, self.total if text else 0)
         value = f'value="{self.done}" max="{self.total}"' if self.total else ""
         bar = f"<progress {value}></progress> {html.escape(text)}" if text else ""
         lines = "\n".join(self.lines)
-        self.handle.update({"text/plain": lines, "text/html": f"<pre>{html.escape(lines)}</pre>{bar}"}, raw=True)
+        page = f"<div>{curves}</div><pre>{html.escape(lines)}</pre>{bar}"
+        self.handle.update({"text/plain": lines, "text/html": page}, raw=True)
 
     def write(self, line: str) -> None:
         self.lines.append(line)

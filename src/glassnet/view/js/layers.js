@@ -20,14 +20,14 @@ export class Layers {
   /** @param {Report} report */
   constructor(report) {
     this.report = report;
-    const { stages, results } = report;
+    const { stages, results, losses } = report;
     this.panels = stages.map((stage) => new Panel(compact(stage.panel)));
     this.panels.forEach((panel, stage) => {
       panel.onpoint = (element) => this.trace({ stage, element });
     });
     // The input may have scrolled out of sight, so the card has a copy.
     this.input = new Panel(miniature(stages[0].panel, 140));
-    this.results = results.map((spec) => new Panel(compact(spec)));
+    this.results = [...(losses ? [losses] : []), ...results].map((spec) => new Panel(compact(spec)));
     this.bars = report.probabilities && new Bars(report.classes);
     this.working = html("div", { class: "working" }, html("p", {}, INVITATION));
     const card = html(

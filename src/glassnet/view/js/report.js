@@ -22,7 +22,7 @@ import { Weights } from "./weights.js";
  * @property {{ row: number, truth?: number, predicted?: number }[]} samples
  * @property {import("./trace.js").Stage[]} stages
  * @property {string[]} classes
- * @property {Tensor | null} losses
+ * @property {PanelSpec | null} losses
  * @property {Tensor | null} probabilities
  * @property {PanelSpec[]} results
  * @property {PanelSpec[]} maps
@@ -85,7 +85,7 @@ function bySample(report, layers, signal) {
     const parts = [
       predicted !== undefined && `predicted ${classes[predicted]}`,
       truth !== undefined && `truth ${classes[truth]}`,
-      losses && `loss ${brief(losses.values[sample])}`,
+      losses && `loss ${brief(losses.frames.values[sample])}`,
     ];
     verdict.textContent = parts.filter(Boolean).join(" · ");
     verdict.classList.toggle("warning", truth !== undefined && truth !== predicted);

@@ -63,7 +63,7 @@ function mistakeCard({ stages, samples, losses, classes }, sample, choose) {
     { "aria-label": `Sample ${row}` },
     picture.element,
     truth !== undefined && html("div", {}, `${classes[truth]} read as ${classes[predicted ?? 0]}`),
-    losses && html("div", { class: "note" }, `loss ${brief(losses.values[sample])}`),
+    losses && html("div", { class: "note" }, `loss ${brief(losses.frames.values[sample])}`),
   );
 }
 

@@ -3,7 +3,7 @@
 import { Bars } from "./bars.js";
 import { html } from "./dom.js";
 import { Panel } from "./panel.js";
-import { fitted, panelRow, section } from "./section.js";
+import { compact, panelRow, section } from "./section.js";
 import { Slider } from "./slider.js";
 import { frameOf } from "./tensor.js";
 
@@ -30,7 +30,7 @@ export function timelineSection({ curves, steps, groups, probabilities }, classe
   const bars = new Bars(classes);
   if (probabilities) charts.append(bars.element);
   const rows = groups.map(({ panels }) =>
-    panels.map((spec) => new Panel({ ...fitted(spec, 240, 200), stats: false })),
+    panels.map((spec) => new Panel({ ...compact(spec), stats: false })),
   );
   /** @param {number} snapshot */
   const show = (snapshot) => {

@@ -33,7 +33,7 @@ export class Weights {
     const overview = html(
       "div",
       { class: "card wide" },
-      endToEnd([...this.panels.values()], together).element,
+      panelRow([endToEnd([...this.panels.values()], together)]),
     );
     const gradients = parameters.some(({ parts }) => parts.length > 1)
       ? " A gradient is the slope of the loss on the samples shown; training moves each weight the other way."

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from glassnet.data import digits
 from glassnet.graph.node import Node
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training.model import Model
 from glassnet.training.samples import Batch
+from glassnet.view import colours
 from glassnet.view.panel import Style, make_panel
 from glassnet.view.report.data import Data
 from glassnet.view.report.probe import Seen
@@ -44,7 +46,9 @@ def layers_spec(model: Model, stages: list[Stage], data: Data, batch: Batch, see
     results = [_panel(x, seen.values[x], "target", seen, budget) for x in targets]
     for node, slopes in seen.saliency.items():
         label = "saliency" if len(seen.saliency) == 1 else f"saliency of {stages[places[node]].name}"
-        results.append(_panel(node, slopes, label, seen, budget))
+        note = "Raising a red value raises " + ("the output." if data.probabilities is None else "the winning logit.")
+        spec = _panel(node, slopes, label, seen, budget, cmap=colours.SIGNED, rgb=False, stats=False)
+        results.append(spec | {"note": f"{note} {spec['note']}".strip()})
     return {"stages": [described(stage) for stage in stages], "results": results}
 
 
@@ -57,10 +61,13 @@ def fair_share(sizes: list[int], total: int) -> int:
     return max(sizes, default=0)
 
 
-def stage_panel(node: Node, values: np.ndarray, label: str, budget: int) -> dict[str, Any]:
-    """Each frame on a scale of its own. Only an input may be a colour image."""
-    style = Style(label, value_range="frame", rgb=False if node.inputs else None)
-    return make_panel(values, style, budget, keep_frames=True).spec()
+def stage_panel(node: Node, values: np.ndarray, label: str, budget: int, **options: Any) -> dict[str, Any]:
+    """Each frame on a scale of its own. Only an input may be a colour image, or a digit laid out flat."""
+    if node.inputs:
+        options = {"rgb": False} | options
+    elif node.shape[1:] == (digits.PIXELS,):
+        options = {"columns": digits.SIDE, "cmap": colours.GREY} | options
+    return make_panel(values, Style(label, value_range="frame", **options), budget, keep_frames=True).spec()
 
 
 def _label(model: Model, stage: Stage) -> str:
@@ -68,8 +75,8 @@ def _label(model: Model, stage: Stage) -> str:
     return f"{stage.name} (logits)" if is_logits else stage.name
 
 
-def _panel(node: Node, values: np.ndarray, label: str, seen: Seen, budget: int) -> dict[str, Any]:
-    spec = stage_panel(node, values, label, budget)
+def _panel(node: Node, values: np.ndarray, label: str, seen: Seen, budget: int, **options: Any) -> dict[str, Any]:
+    spec = stage_panel(node, values, label, budget, **options)
     if node.ndim > 1 and has_time(node.shape[1]):
         spec["lengths"] = [math.ceil(concrete(node.shape, 1, time)[1] / spec["steps"][0]) for time in seen.times]
     return spec

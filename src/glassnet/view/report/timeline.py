@@ -55,7 +55,8 @@ def _telling(stages: list[Stage]) -> list[Stage]:
 
 
 def _weights(snapshots: list[dict[str, np.ndarray]], **options: Any) -> list[dict[str, Any]]:
-    stacks = {name: np.stack([snapshot[name] for snapshot in snapshots]) for name in snapshots[0]}
+    """Without the biases, which would crowd the screen."""
+    stacks = {name: np.stack([one[name] for one in snapshots]) for name in snapshots[0] if ".bias" not in name}
     budget = fair_share([stack.size for stack in stacks.values()], WEIGHT_VALUES)
     panels = (make_panel(x, weight_style(name, **options), budget, keep_frames=True) for name, x in stacks.items())
     return [panel.spec() for panel in panels]

@@ -99,7 +99,7 @@ class Verdicts:
                     sample[key] = int(classes[sample["row"]])
         return {
             "samples": samples,
-            "losses": losses,
+            "losses": None if losses is None else make_panel(losses, Style("loss", cmap="magma", stats=False)).spec(),
             "probabilities": probabilities if data.one_class_each else None,
             "classes": self._class_names(0 if probabilities is None else probabilities.shape[-1]),
             "maps": maps if len(samples) > 1 else [],
