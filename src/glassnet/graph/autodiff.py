@@ -8,7 +8,7 @@ from glassnet.graph.elementwise import add
 from glassnet.graph.node import FLOAT, Node, current_origin, dependents, topological
 from glassnet.graph.primitive import Primitive, constant, result
 from glassnet.graph.reductions import sum_to
-from glassnet.graph.sizes import broadcast_shapes
+from glassnet.graph.sizes import UNBOUNDED, broadcast_shapes
 from glassnet.graph.structure import assemble, broadcast, zeros
 
 
@@ -62,24 +62,32 @@ def _fitted(term: Node, operand: Node) -> Node:
 
 def total(terms: Sequence[Node]) -> Node:
     """The sum. Gradients of separate slices, such as a cell's gates, are laid side by side instead of added."""
-    summed: list[Node] = []
+    groups: list[list[Node]] = []
+    covered: list[range] | None = None
     for term in terms:
-        if summed and _fits_beside(summed[-1], term):
-            last = summed.pop()
-            starts = last.attrs["starts"] + term.attrs["starts"]
-            term = assemble.build(last.inputs + term.inputs, {**last.attrs, "starts": starts})
-        summed.append(term)
-    return reduce(add, summed)
+        box = _box(term)
+        if covered and box and any(a.stop <= b.start or b.stop <= a.start for a, b in zip(covered, box)):
+            groups[-1].append(term)
+            covered = [range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(covered, box)]
+        else:
+            groups.append([term])
+            covered = box
+    return reduce(add, map(_side_by_side, groups))
 
 
-def _fits_beside(a: Node, b: Node) -> bool:
-    if not all(x.op is assemble and x.attrs["fill"] == 0 and set(x.attrs["steps"]) == {1} for x in (a, b)):
-        return False
-    return all(
-        any(
-            all(isinstance(dim, int) for dim in (i, j, m, n)) and (i + m <= j or j + n <= i)
-            for i, j, m, n in zip(first_corner, second_corner, first.shape, second.shape)
-        )
-        for first, first_corner in zip(a.inputs, a.attrs["starts"])
-        for second, second_corner in zip(b.inputs, b.attrs["starts"])
-    )
+def _box(term: Node) -> list[range] | None:
+    """For pieces laid into zeros, the span that holds them all along each axis."""
+    if term.op is not assemble or term.attrs["fill"] != 0 or set(term.attrs["steps"]) != {1}:
+        return None
+    spans = []
+    for starts, sizes in zip(zip(*term.attrs["starts"]), zip(*(piece.shape for piece in term.inputs))):
+        fixed = all(isinstance(dim, int) for dim in starts + sizes)
+        spans.append(range(min(starts), max(map(sum, zip(starts, sizes)))) if fixed else range(UNBOUNDED))
+    return spans
+
+
+def _side_by_side(terms: list[Node]) -> Node:
+    if len(terms) == 1:
+        return terms[0]
+    starts = tuple(corner for term in terms for corner in term.attrs["starts"])
+    return assemble.build([piece for term in terms for piece in term.inputs], {**terms[0].attrs, "starts": starts})

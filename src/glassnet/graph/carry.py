@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from glassnet.errors import ShapeError
 from glassnet.graph.elementwise import select
 from glassnet.graph.loop import parts, scan
-from glassnet.graph.node import BOOL, Node, Type, rebuild, rewrite, topological
+from glassnet.graph.node import BOOL, Node, Type, dependents, rebuild, rewrite, topological
 from glassnet.graph.primitive import extent, iota, placeholder, result
 from glassnet.graph.reductions import lost_dims
 from glassnet.graph.sizes import TIME, Dim, has_time
@@ -53,12 +53,23 @@ def carry_state(outputs: Sequence[Node]) -> Carried:
 
 def check_streamable(outputs: Sequence[Node]) -> None:
     """Refuse a graph whose output at a step is not settled by the steps up to it."""
-    for node in topological(outputs):
-        if not _streams(node):
+    order = topological(outputs)
+    # A value at the sequence's end is streamed as the newest one, which is right only if no step uses it.
+    at_end = dependents(order, filter(_is_at_end, order))
+    for node in order:
+        timed = has_time(_length(node)) if node.op is scan else any(map(has_time, node.shape))
+        if not _streams(node) or (timed and node in at_end):
             raise ShapeError(
                 f"this model cannot stream: {node.source.op} needs later steps, or the whole sequence; "
                 "use predict, or stream a model whose output comes before that operator"
             )
+
+
+def _is_at_end(node: Node) -> bool:
+    if node.op is result:
+        (loop,) = node.inputs
+        return has_time(_length(loop)) and node.attrs["index"] < loop.attrs["carries"]
+    return node.op is slice_ and has_time(node.attrs["start"])
 
 
 def _streams(node: Node) -> bool:

@@ -179,6 +179,11 @@ def rebuild(node: Node, inputs: Sequence[Node]) -> Node:
     """The same operation on other operands. Leaves stay themselves."""
     if not inputs:
         return node
+    for old, new in zip(node.inputs, inputs, strict=True):
+        if old.shape != new.shape or old.dtype != new.dtype or old.results != new.results:
+            break
+    else:  # the type still holds, so the shape rule is spared
+        return Node(node.op, inputs, node.attrs, list(node.results) or node.type, node.label)
     built = node.op.build(inputs, node.attrs)
     return built.labelled(node.label) if node.label else built
 

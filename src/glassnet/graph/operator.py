@@ -84,8 +84,10 @@ class Operator(Op):
             if value is inspect.Parameter.empty:
                 self._refuse(args, kwargs)
             if name not in self.operands:
-                attrs[name] = _plain(value)
+                attrs[name] = plain(value)
             elif value is not None or name not in self.optional:
+                if name in self.lists and isinstance(value, Node):
+                    raise GlassnetError(f"{self.name}: expected a list of operands, as in [a, b], got {value}")
                 values = list(value) if name in self.lists else [value]
                 if not values:
                     raise GlassnetError(f"{self.name} needs at least one operand in {name}")
@@ -133,15 +135,15 @@ class Operator(Op):
         return Node(self, inputs, attrs, [node.type for node in trial] if isinstance(trial, list) else trial.type)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """An attribute as immutable Python values."""
     if isinstance(value, np.dtype | type):
         return dtype_of(np.empty(0, value))
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, slice):
-        return slice(*map(_plain, (value.start, value.stop, value.step)))
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return slice(*map(plain, (value.start, value.stop, value.step)))
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
 def lower(outputs: Sequence[Node], known: dict[Node, Any] | None = None) -> list[Node]:

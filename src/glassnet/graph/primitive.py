@@ -101,6 +101,8 @@ def as_array(value: Any) -> np.ndarray:
         array = np.asarray(value)
     except ValueError as error:
         raise DataError(f"expected an array of numbers with rows of one size: {error}") from None
+    if array.dtype == object and not array.ndim:
+        raise DataError(f"expected an array or a node, got a {type(value).__name__}")
     dtype_of(array)
     if not array.size:
         raise DataError(f"expected some numbers, got an empty array of shape {array.shape}")

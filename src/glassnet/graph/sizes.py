@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -112,10 +113,8 @@ def concrete(shape: Shape, batch: int, time: int) -> tuple[int, ...]:
     return tuple(resolve(dim, batch, time) for dim in shape)
 
 
+@functools.lru_cache(1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    distinct = set(shapes) - {()}
-    if len(distinct) < 2:
-        return distinct.pop() if distinct else ()
     rank = max(map(len, shapes))
     result = []
     for dims in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):

@@ -12,7 +12,10 @@ from glassnet.graph.sizes import Dim, Shape, broadcast_shapes, product
 @Primitive
 def reshape(x: Node, *, shape: Shape) -> Type:
     if product(shape) != product(x.shape):
-        raise ShapeError(f"{x.shape} has {product(x.shape)} elements, but {shape} has {product(shape)}")
+        raise ShapeError(
+            f"{x.shape} has {product(x.shape)} elements, but {shape} has {product(shape)}; "
+            "the shape must count the batch, for which -1 may stand"
+        )
     return Type(shape, x.dtype)
 
 

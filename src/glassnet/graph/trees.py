@@ -60,7 +60,7 @@ def builder(structure: Any) -> Callable[[Iterator[Any]], Any]:
 def leaves_like(structure: Any, tree: Any) -> list[Any] | None:
     """The leaves in the order of another tree, whose dicts may be ordered otherwise; None if they nest otherwise."""
     leaves, own = flatten(tree)
-    places = {path: leaf for path, leaf in zip(_paths(own), leaves)}
+    places = dict(zip(_paths(own), leaves))
     wanted = list(_paths(structure))
     return [places[path] for path in wanted] if places.keys() == set(wanted) else None
 

@@ -68,7 +68,7 @@ def scan(step: Callable[[Any, Any], tuple[Any, Any]], initial: Any, xs: Any, rev
     """Repeat `step(state, x) -> (state, y)` along axis 1 of `xs`, and return `(final state, ys)`.
 
     State, `xs` and `y` may each be nested in lists, tuples or dicts, and `y` may be None. An initial state that
-    lacks the batch axis is given it.
+    does not begin with the batch's size is repeated for every sample, so 0.0 is one number for each.
 
     >>> import numpy as np
     >>> scan(lambda total, x: (total + x, total + x), 0.0, np.array([[1.0, 2.0, 3.0]]))[1]
@@ -142,7 +142,7 @@ def value_and_grad(f: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
 
         def function(arguments: list[Node]) -> list[Node]:
             value = f(trees.unflatten(structure, arguments), *args, **kwargs)
-            if isinstance(value, tuple | list | dict) or constant(value).shape:
+            if isinstance(value, tuple | list | dict | None) or constant(value).shape:
                 raise ShapeError(f"a gradient needs a scalar, got {value!r}; reduce it with gn.mean or gn.sum")
             return [astype(constant(value), FLOAT)]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from glassnet.errors import ShapeError
 from glassnet.graph.elementwise import bounded, cast, equal, select
-from glassnet.graph.node import FLOAT, Node, Op
+from glassnet.graph.node import BOOL, FLOAT, Node, Op
 from glassnet.graph.primitive import iota
 from glassnet.graph.sizes import Dim, Size, broadcast_shapes
 from glassnet.graph.structure import broadcast, gather, moved_first, reshape, slice_, transpose
@@ -92,6 +92,8 @@ def take(x: Node, indices: Sequence[Node], axis: int = 0) -> Node:
     shape = broadcast_shapes(*(one.shape for one in indices))
     checked = []
     for one, size in zip(indices, x.shape[axis:]):
+        if one.dtype == BOOL:
+            raise ShapeError("a mask would make the shape depend on the values; use gn.where(mask, x, 0)")
         expect_integers(one, "indices")
         if isinstance(size, Size):
             raise ShapeError(f"an axis of size {size} cannot be indexed by an array; use a slice")

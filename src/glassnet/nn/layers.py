@@ -130,6 +130,7 @@ class _Convolution(Layer):
         super().__init__(name, trainable)
         self.filters, self.size = whole(filters, "filters"), windows.per_axis(size, self.rank, "size")
         self.options, self.biased = (stride, padding, dilation), bias
+        windows.margins((1,) * 4, windows.windows_of(self.rank, size, stride, dilation), padding)  # checks them
 
     def apply(self, x: Node) -> Node:
         windows.check_layout(x, self.rank)

@@ -44,7 +44,8 @@ def broadcast_to(x: Node, shape: Dim | Shape) -> Node:
 
 @operator
 def transpose(x: Node, axes: tuple[int, ...] | None = None) -> Node:
-    order = tuple(reversed(range(x.ndim))) if axes is None else tuple(axis_of(axis, x.ndim) for axis in axes)
+    listed = reversed(range(x.ndim)) if axes is None else axes if isinstance(axes, tuple) else (axes,)
+    order = tuple(axis_of(axis, x.ndim) for axis in listed)
     if sorted(order) != list(range(x.ndim)):
         raise ShapeError(f"expected each of the {x.ndim} axes of {x.shape} once, the batch too, got {axes}")
     return structure.transpose(x, axes=order)
@@ -69,6 +70,8 @@ def concatenate(xs: Sequence[Node], axis: int = 0) -> Node:
 @operator
 def stack(xs: Sequence[Node], axis: int = 0) -> Node:
     axis = axis_of(axis, xs[0].ndim + 1)
+    if odd := [x.shape for x in xs if x.shape != xs[0].shape]:
+        raise ShapeError(f"expected operands of one shape, got {xs[0].shape} and {odd[0]}")
     return concatenate([structure.reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:])) for x in xs], axis)
 
 
@@ -76,6 +79,8 @@ def stack(xs: Sequence[Node], axis: int = 0) -> Node:
 def flip(x: Node, axis: int | tuple[int, ...] | None = None) -> Node:
     """Along time, each sample is reversed within its own length."""
     for one in axes_of(axis, x.ndim):
+        if has_batch(x.shape[one]):
+            raise ShapeError("the batch cannot be reversed; name the axes, as in axis=1")
         x = slice_(x, axis=one, start=x.shape[one] - 1, step=-1, size=x.shape[one])
     return x
 
@@ -88,6 +93,10 @@ def pad(x: Node, widths: Any, value: float = 0.0) -> Node:
     except ValueError:
         raise ShapeError(f"expected a (before, after) for each axis of {x.shape}, got {widths}") from None
     pairs = [[whole(width, "a width", 0) for width in pair] for pair in pairs]
+    if any(has_batch(dim) and any(pair) for dim, pair in zip(x.shape, pairs)):
+        raise ShapeError(f"expected a pair for each axis of {x.shape}, with (0, 0) for the batch, got {widths}")
+    if not isinstance(value, int | float):
+        raise ShapeError(f"value must be a number to fill with, got {value!r}")
     shape = tuple(dim + sum(pair) for dim, pair in zip(x.shape, pairs))
     if shape == x.shape:
         return x

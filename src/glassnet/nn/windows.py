@@ -8,6 +8,7 @@ from glassnet.errors import GlassnetError, ShapeError
 from glassnet.graph import elementwise
 from glassnet.graph.elementwise import cast, floor_divide
 from glassnet.graph.node import INT, Node
+from glassnet.graph.operator import plain
 from glassnet.graph.primitive import constant
 from glassnet.graph.reductions import contract, count, reduce_max, reduce_sum
 from glassnet.graph.sizes import Size
@@ -44,6 +45,7 @@ def windows_of(rank: int, size: Sizes, stride: Sizes | None, dilation: Sizes = 1
 
 def margins(shape: tuple[Any, ...], windows: tuple[Window, ...], padding: Padding) -> list[tuple[int, int]]:
     """The cells before and after each axis of the windows. With "same", an odd cell goes after."""
+    padding = plain(padding)
     if padding == "same":
         # Without a stride the length drops out, so it need not be known.
         rests = [(shape[w.axis] - 1) % w.stride if w.stride > 1 else 0 for w in windows]
