@@ -7,22 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from glassnet.errors import FormatError, GlassnetError
 from glassnet.files import write_atomically
+from glassnet.formats.checks import MOST_ELEMENTS, check_count, check_nesting, check_shape, checked
+from glassnet.formats.tensors import read_tensors
 from glassnet.graph.body import Body
 from glassnet.graph.cell import Cell
+from glassnet.graph.loop import parts
 from glassnet.graph.node import BOOL, FLOAT, INT, Label, Node, Op, Type, topological
 from glassnet.graph.operator import Operator
 from glassnet.graph.primitive import constant, input_, literal, param, parameter, placeholder, result
-from glassnet.graph.sizes import Size
+from glassnet.graph.sizes import BATCH, TIME, Shape, Size
+from glassnet.nn.define import whole
 from glassnet.training.model import Model
 
 VERSION = 1
-MOST_NODES = 100_000
-MOST_ELEMENTS = 2**31 - 1  # in one sample of any node
 
 
 def save(model: Model, path: Path) -> None:
@@ -36,10 +37,11 @@ def load(path: Path) -> Model:
 def dumps(model: Model) -> bytes:
     writer = _Writer(model)
     numbers: dict[Node, int] = {}
+    nodes = writer.nodes(model.nodes, numbers)
     description = {
         "version": VERSION,
-        "nodes": writer.nodes(model.nodes, numbers),
-        "layers": [[label.kind, name] for label, name in model.layer_names.items()],
+        "nodes": nodes,
+        "layers": [[label.kind, model.layer_names.get(label, label.name)] for label in writer.layers],
         "inputs": [numbers[x] for x in model.inputs],
         "outputs": numbers[model.outputs[0]] if model.single_output else [numbers[y] for y in model.outputs],
         "losses": [numbers[cost] if isinstance(cost, Node) else cost for cost in model.losses],
@@ -49,43 +51,28 @@ def dumps(model: Model) -> bytes:
         "epochs": model.epochs,
         "metadata": model.metadata,
     }
+    return safetensors.numpy.save({**model.params, **writer.constants}, {"glassnet": as_json(description)})
+
+
+def as_json(value: Any) -> str:
     try:
-        text = json.dumps(description, separators=(",", ":"))
-    except TypeError as error:
+        return json.dumps(value, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
         raise GlassnetError(f"model.metadata must hold only what JSON can: {error}") from None
-    return safetensors.numpy.save({**model.params, **writer.constants}, {"glassnet": text})
 
 
 def loads(content: bytes) -> Model:
-    try:
-        tensors = safetensors.numpy.load(content)
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise FormatError(f"not a whole safetensors file ({error})") from None
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    if "glassnet" not in (header.get("__metadata__") or {}):
+    tensors, metadata = read_tensors(content)
+    if "glassnet" not in metadata:
         raise FormatError("it holds weights but no graph; build the model, then call model.load_weights on it")
-    try:
-        return _model(json.loads(header["__metadata__"]["glassnet"]), tensors)
-    except GlassnetError:
-        raise
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        AssertionError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
-        raise FormatError(f"its graph is damaged ({type(error).__name__}: {error})") from None
-
-
-def _model(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> Model:
+    description = json.loads(metadata["glassnet"])
     if description["version"] != VERSION:
         raise FormatError(f"it has format version {description['version']}, and this glassnet reads {VERSION}; upgrade")
-    nodes = _Reader([Label(str(kind), str(name)) for kind, name in description["layers"]], tensors).nodes(
-        description["nodes"]
-    )
+    labels = [Label(str(kind), name and str(name)) for kind, name in description["layers"]]
+    nodes = _Reader(labels, tensors, set(description["frozen"])).nodes(description["nodes"])
+    for node in nodes:
+        if node.op is input_ and not _is_sample_shape(node.shape):
+            raise FormatError(f"an input has the shape {node.shape}; expected the batch, perhaps time, then numbers")
     outputs = description["outputs"]
     model = Model(
         [nodes[number] for number in description["inputs"]],
@@ -93,12 +80,14 @@ def _model(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) ->
         [nodes[cost] if isinstance(cost, int) else cost for cost in description["losses"]],
         description["seed"],
     )
-    model.frozen, model.metadata = (
-        set(description["frozen"]) & set(model.params),
-        dict(description["metadata"]),
-    )
-    model.steps, model.epochs = abs(int(description["steps"])), abs(int(description["epochs"]))
-    return model
+    if any(y.results for y in model.outputs) or len(model.params) != sum(x.op is param for x in model.nodes):
+        raise FormatError("its graph has an output that is no array, or two weights of one name")
+    model.steps, model.epochs = (whole(description[name], name, 0) % 2**31 for name in ("steps", "epochs"))
+    return checked(model, description["metadata"])
+
+
+def _is_sample_shape(shape: Shape) -> bool:
+    return shape[:1] == (BATCH,) and all(isinstance(dim, int) for dim in shape[2 if TIME in shape[1:2] else 1 :])
 
 
 class _Writer:
@@ -115,7 +104,7 @@ class _Writer:
             if node.inputs:
                 entry["inputs"] = [numbers[x] for x in node.inputs]
             if node.label:
-                entry["layer"] = self.layers[node.label]
+                entry["layer"] = self.layers.setdefault(node.label, len(self.layers))
             entries.append(entry)
         return entries
 
@@ -150,52 +139,68 @@ class _Writer:
 class _Reader:
     """Builds each node as a user would, so that every operator checks its operands and options."""
 
-    def __init__(self, labels: Sequence[Label], tensors: Mapping[str, np.ndarray]) -> None:
-        self.labels, self.tensors, self.count = labels, tensors, 0
+    def __init__(self, labels: Sequence[Label], tensors: dict[str, np.ndarray], frozen: set[str]) -> None:
+        self.labels, self.tensors, self.frozen = labels, tensors, frozen
+        self.count = self.depth = 0
 
     def nodes(self, entries: Sequence[Mapping[str, Any]]) -> list[Node]:
         self.count += len(entries)
-        if self.count > MOST_NODES:
-            raise FormatError(f"its graph has more than {MOST_NODES:,} nodes, which is the limit")
+        check_count(self.count)
         nodes: list[Node] = []
         for entry in entries:
             node = self.node(entry, [nodes[number] for number in entry.get("inputs", ())])
-            sizes = [dim.scale if isinstance(dim, Size) else dim for dim in node.shape]
-            if not all(type(size) is int and size > 0 for size in sizes) or math.prod(sizes) > MOST_ELEMENTS:
-                raise FormatError(f"a node has the shape {node.shape}; the limit is {MOST_ELEMENTS:,} elements")
+            check_shape(node.shape)
             nodes.append(node.labelled(self.labels[entry["layer"]]) if "layer" in entry else node)
         return nodes
 
     def node(self, entry: Mapping[str, Any], inputs: list[Node]) -> Node:
         name = entry["op"]
         if name == "input" and entry["dtype"] in (FLOAT, INT, BOOL):
-            return placeholder(Type(self.value(entry["shape"]), entry["dtype"]))
+            return placeholder(Type(tuple(self.value(entry["shape"])), entry["dtype"]))
         if name == "constant":
-            return constant(self.tensors[entry["tensor"]])
-        if name == "param":
-            weight = self.tensors[entry["tensor"]]
-            cell = Cell(weight.shape, role=str(entry["role"]))
+            return constant(self.tensor(entry["tensor"]))
+        if name == "param" and not self.depth:
+            weight = self.tensor(entry["tensor"])
+            cell = Cell(weight.shape, role=str(entry["role"]), trainable=entry["tensor"] not in self.frozen)
             cell.value = weight
             return parameter(cell)
-        op = result if name == "result" else Op.public.get(name)
-        if not isinstance(op, Op):
+        if name == "result":
+            return result(*inputs, index=whole(entry["attrs"]["index"], "the number of a result", 0))
+        op = Op.public.get(name)
+        if not isinstance(op, Operator):
             raise FormatError(f"it uses the operator {name!r}, which this glassnet lacks; upgrade")
         attrs = {key: self.value(value) for key, value in entry["attrs"].items()}
-        if isinstance(op, Operator) and not set(attrs["roles"]) <= op.operands:
+        if not set(attrs["roles"]) <= op.operands or op.operands & set(attrs) or any(x.results for x in inputs):
             raise FormatError(f"its graph gives {name} operands that it does not take")
+        if name == "scan":
+            _check_scan(inputs, attrs)
         return op.build(inputs, attrs)
+
+    def tensor(self, name: str) -> np.ndarray:
+        """Each serves one node, so that a small file cannot ask for many copies."""
+        if name not in self.tensors:
+            raise FormatError(f"its graph needs the array {name!r}, which is missing or used twice")
+        return self.tensors.pop(name)
+
+    def body(self, entries: Sequence[Mapping[str, Any]], inputs: int, outputs: Sequence[int]) -> Body:
+        self.depth += 1
+        check_nesting(self.depth)
+        nodes = self.nodes(entries)
+        self.depth -= 1
+        if [node for node in nodes if node.op is input_] != nodes[:inputs] or any(nodes[y].results for y in outputs):
+            raise FormatError("a function in its graph has the wrong inputs or outputs")
+        return Body(tuple(nodes[:inputs]), tuple(nodes[number] for number in outputs))
 
     def value(self, value: Any) -> Any:
         match value:
             case list():
                 return tuple(map(self.value, value))
-            case {"size": [int(scale), 0 | 1 | 2 as batches, lengths]} if all(stride > 0 for _, stride in lengths):
+            case {"size": [int(scale), int(batches), [] | [_] | [_, _] as lengths]} if _is_size(batches, lengths):
                 return Size(scale, batches, tuple((int(offset), int(stride)) for offset, stride in lengths))
             case {"slice": ends}:
                 return slice(*ends)
             case {"body": [entries, inputs, outputs]}:
-                nodes = self.nodes(entries)
-                return Body(tuple(nodes[:inputs]), tuple(nodes[number] for number in outputs))
+                return self.body(entries, inputs, outputs)
             case {"float": text}:
                 return float(text)
             case {"ellipsis": _}:
@@ -203,3 +208,24 @@ class _Reader:
             case dict():
                 raise FormatError(f"its graph has the unknown attribute {value}")
         return value
+
+
+def _is_size(batches: int, lengths: Sequence[Sequence[int]]) -> bool:
+    within_limits = all(abs(offset) <= MOST_ELEMENTS and 1 <= stride <= MOST_ELEMENTS for offset, stride in lengths)
+    return 0 <= batches <= 2 and bool(batches or lengths) and within_limits
+
+
+def _check_scan(operands: Sequence[Node], attrs: Mapping[str, Any]) -> None:
+    """What `gn.scan` ensures as it traces a step. Compiled code relies on it."""
+    body, carries = attrs["body"], whole(attrs["carries"], "carries", 0)
+    initial, xs, captured = parts(operands, attrs)
+    states = [x.type for x in initial]
+    steps = [Type(x.shape[:1] + x.shape[2:], x.dtype) for x in xs]
+    if (
+        (len(initial), len(xs)) != (carries, whole(attrs["sequences"], "sequences"))
+        or [x.type for x in body.inputs] != states + steps + [x.type for x in captured]
+        or [y.type for y in body.outputs[:carries]] != states
+        or len({x.shape[:2] for x in xs}) != 1
+        or not isinstance(attrs["reverse"], bool)
+    ):
+        raise FormatError("a scan in its graph does not fit its step")

@@ -1,0 +1,1 @@
+"""Reading the models of KANN, a C library of neural networks."""
