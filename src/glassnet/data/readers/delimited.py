@@ -94,11 +94,14 @@ def _column_names(layout: Layout, source: str) -> list[str]:
 
 def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> list[pa.ChunkedArray]:
     """Bytes are the fastest and smallest numbers. Where no numeric type fits, text keeps the bad cell."""
+    # The engine's threads may release their input late. Were it Python's, that could abort a process as it exits.
+    buffer = pa.allocate_buffer(len(content))
+    memoryview(buffer).cast("B")[:] = content
 
     def attempt(number: pa.DataType) -> pa.Table:
         types = {str(i): pa.string() if is_text else number for i, is_text in enumerate(as_text)}
         return pyarrow.csv.read_csv(
-            pa.py_buffer(content),
+            buffer,
             pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=layout.lines_before_rows, block_size=2**22),
             pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in content),
             pyarrow.csv.ConvertOptions(
