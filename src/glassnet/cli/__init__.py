@@ -15,7 +15,7 @@ def main() -> int:
         status = app(sys.argv[1:] or ["--help"], "glassnet", standalone_mode=False)
         sys.stdout.flush()
     except typer.TyperException as error:
-        return _fail(f"{error.format_message()} See --help.", 2)
+        return _fail(f"{error.format_message().rstrip('.')} (see --help)", 2)
     except GlassnetError as error:
         return _fail(str(error))
     except BrokenPipeError:  # the reader has had enough, as `head` does; Python would flush again at exit

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 from glassnet.cli import options as o
-from glassnet.cli.output import check_writable, note, print_scores
+from glassnet.cli.output import check_writable, note, print_scores, printable
 from glassnet.cli.presets import NAMES
+from glassnet.errors import GlassnetError
 
 app = Typer(
     add_completion=False,
@@ -132,6 +133,12 @@ def train(
             check_writable(output, [".safetensors"], "; `glassnet convert` makes the other formats from that")
         if team.leads and report:
             check_writable(report, [".html"])
+        if team.leads and checkpoint:
+            check_writable(checkpoint, [".safetensors"])
+        if checkpoint and checkpoint.resolve() == output.resolve():
+            raise GlassnetError("--checkpoint needs another file than --output, which would replace it")
+        if resume and not checkpoint:
+            raise GlassnetError("--resume goes on from a checkpoint; give --checkpoint FILE too")
         options = read_options("train", target, ignore, sequence, impute, header, digits, task, categorical)
         job = prepare(net, (data, targets), (test, test_targets), options, seed)
         job.adjust(backend, threads, seed, weights, freeze)
@@ -170,7 +177,8 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Print the loss, the accuracy and the confusion matrix."""
-    from glassnet.cli.reading import open_model, read_for, read_options
+    from glassnet.cli.models import open_model
+    from glassnet.cli.reading import read_for, read_options
     from glassnet.cli.scores import print_confusion, score
 
     opened = open_model(model, backend, threads)
@@ -201,8 +209,9 @@ def predict(
     backend: o.Backend = None,
 ) -> None:
     """Print a CSV with one row for each sample."""
+    from glassnet.cli.models import open_model
     from glassnet.cli.predict import print_predictions
-    from glassnet.cli.reading import open_model, read_for, read_options
+    from glassnet.cli.reading import read_for, read_options
 
     opened = open_model(model, backend, threads)
     options = read_options(split, target, ignore, sequence, impute, header, digits)
@@ -220,7 +229,7 @@ def generate(
 ) -> None:
     """Sample text from a character model."""
     from glassnet.cli.generate import print_sample
-    from glassnet.cli.reading import open_model
+    from glassnet.cli.models import open_model
 
     print_sample(open_model(model, backend, threads=1), prefix, temperature, length, seed)
 
@@ -240,7 +249,8 @@ def inspect(
     digits: o.Digits = None,
 ) -> None:
     """Write an offline report of every step of the network."""
-    from glassnet.cli.reading import open_model, read_for, read_options
+    from glassnet.cli.models import open_model
+    from glassnet.cli.reading import read_for, read_options
     from glassnet.cli.report import write_report
 
     check_writable(output, [".html"])
@@ -253,8 +263,7 @@ def inspect(
 @app.command(epilog=_examples("summary digits.safetensors"))
 def summary(model: o.ModelFile) -> None:
     """Print the graph as a table of shapes, weights and FLOPs."""
-    from glassnet.cli.output import printable
-    from glassnet.cli.reading import describe, open_model, schema_of
+    from glassnet.cli.models import describe, open_model, schema_of
 
     opened = open_model(model)
     print(opened.summary())
@@ -276,11 +285,12 @@ def profile(
     threads: o.Threads = None,
 ) -> None:
     """Print where a training step's time goes."""
-    from glassnet.cli.reading import open_model, read_for, read_options
+    from glassnet.cli.models import open_model, with_loss
+    from glassnet.cli.reading import read_for, read_options
 
     opened = open_model(model, "cpu", threads)
     samples = read_for(opened, data, targets, read_options("train", target, ignore, sequence, impute, header))
-    print(opened.profile(samples.inputs, samples.targets, batch_size=batch_size))
+    print(with_loss(opened, samples.schema.task).profile(samples.inputs, samples.targets, batch_size=batch_size))
 
 
 @app.command(
@@ -292,20 +302,21 @@ def profile(
 )
 def convert(
     source: Annotated[Path, Argument(metavar="SOURCE", help="A .safetensors, .kan or .onnx file.")],
-    target: Annotated[Path, Argument(metavar="TARGET", help="A .safetensors, .onnx, .wasm or .o file.")],
+    target: Annotated[
+        str, Argument(metavar="TARGET", help="A .safetensors, .onnx, .wasm or .o file; for weights, .npz or FOLDER/.")
+    ],
     triple: Annotated[str | None, Option(metavar="NAME", help="For .o: the system.  [default: this one]")] = None,
     cpu: Annotated[str | None, Option(metavar="NAME", help="For .o: the processor.  [default: the baseline]")] = None,
+    time: Annotated[int | None, Option(min=1, metavar="N", help="For .o and .wasm: the longest sequence.")] = None,
     weights: o.Weights = None,
 ) -> None:
     """Write a model in another format."""
-    from glassnet.cli.reading import open_model
-    from glassnet.errors import GlassnetError
+    from glassnet.cli.models import open_model
 
-    machine = {name: value for name, value in {"triple": triple, "cpu": cpu}.items() if value}
-    if machine and target.suffix.lower() != ".o":
-        raise GlassnetError(f"--triple and --cpu choose the machine for an object file, NAME.o, but got {target}")
     opened = open_model(source)
     if weights:
         opened.load_weights(weights)
-    opened.save(target, **machine)
+    opened.save(
+        target, **{name: value for name, value in {"triple": triple, "cpu": cpu, "time": time}.items() if value}
+    )
     note(f"wrote {target}")

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import glassnet as gn
+from glassnet.cli.models import schema_of
 from glassnet.cli.output import printable
-from glassnet.cli.reading import schema_of
 from glassnet.data.tokens import encode_text
 from glassnet.errors import GlassnetError
 from glassnet.graph.node import FLOAT

@@ -7,7 +7,7 @@ import numpy as np
 
 import glassnet as gn
 from glassnet.cli import layer_list, presets
-from glassnet.cli.reading import open_model
+from glassnet.cli.models import LOSSES, open_model
 from glassnet.cli.user_code import UserFunction
 from glassnet.data import Samples, Schema
 from glassnet.errors import DataError, GlassnetError, ShapeError
@@ -118,8 +118,8 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _supervised(x: Node, logits: Node, samples: Samples, seed: int) -> gn.Model:
-    if samples.schema.task != "numbers":
-        return _model(x, logits, "binary_cross_entropy" if samples.schema.task == "labels" else "cross_entropy", seed)
+    if (task := samples.schema.task or "numbers") != "numbers":
+        return _model(x, logits, LOSSES[task], seed)
     # The loss is on standardised targets, so that their units matter neither to the rate nor among each other.
     mean, deviation = _moments(np.asarray(samples.targets))
     steps = [size if isinstance(size, int) else None for size in logits.shape[1:]]

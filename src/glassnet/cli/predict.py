@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import glassnet as gn
+from glassnet.cli.models import class_count, is_autoencoder, losses_of, schema_of, width_of
 from glassnet.cli.output import note, spreadsheet_text
-from glassnet.cli.reading import losses_of, needs_targets, schema_of, width_of
 from glassnet.data import Samples, Schema
 from glassnet.errors import GlassnetError
 
@@ -35,8 +35,7 @@ def print_predictions(model: gn.Model, sources: Sequence[Samples], probabilities
 
 
 def class_names(model: gn.Model, schema: Schema) -> list[str]:
-    count = max(width_of(model), 2)
-    return schema.classes if len(schema.classes) == count else [str(number) for number in range(count)]
+    return schema.classes or [str(number) for number in range(class_count(model))]
 
 
 def class_numbers(model: gn.Model, outputs: Any) -> np.ndarray:
@@ -51,7 +50,7 @@ def _columns(model: gn.Model, schema: Schema, outputs: Any, probabilities: bool)
     """Where a sample has an answer for each step, its cell lists them between spaces."""
     width = width_of(model)
     first = outputs if model.single_output else outputs[0]
-    if not needs_targets(model):
+    if is_autoencoder(model):
         flat = np.reshape(first, (len(first), -1))
         names = schema.features if len(schema.features) == flat.shape[1] else range(1, flat.shape[1] + 1)
         return {f"prediction_{name}": _numbers(column) for name, column in zip(names, flat.T)}
@@ -65,6 +64,8 @@ def _answers(model: gn.Model, schema: Schema, outputs: np.ndarray, probabilities
     losses = losses_of(model)
     names = schema.classes or schema.targets or [str(number) for number in range(outputs.shape[1])]
     task = schema.task or ("numbers" if "mse" in losses or (not losses and len(names) == 1) else "classes")
+    if task == "classes" and outputs.shape[1] == 1:
+        names = class_names(model, schema)[1:]
     if task == "numbers":
         headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
         return dict(zip(headings, map(_numbers, outputs.T)))
@@ -73,9 +74,10 @@ def _answers(model: gn.Model, schema: Schema, outputs: np.ndarray, probabilities
     else:
         texts = np.array([spreadsheet_text(name) for name in class_names(model, schema)], object)
         chosen = texts[class_numbers(model, outputs if model.single_output else [outputs]).ravel()].tolist()
-    names = names if len(names) == outputs.shape[1] and (task == "labels" or len(names) > 1) else ["1"]
-    shown = zip(names, outputs.T) if probabilities else ()
-    return {"prediction": chosen, **{f"p_{name}": _numbers(column) for name, column in shown}}
+    # With neither a loss nor a stored task, the outputs may be logits, or no classes at all. So they are all shown.
+    stem, shown = ("p", probabilities) if losses or schema.task else ("output", True)
+    extra = zip(names, outputs.T) if shown else ()
+    return {"prediction": chosen, **{f"{stem}_{name}": _numbers(column) for name, column in extra}}
 
 
 def _numbers(column: np.ndarray) -> list[str]:

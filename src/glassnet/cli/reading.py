@@ -1,18 +1,17 @@
-"""Opening a model, and reading data as that model needs it."""
+"""Reading data as a model needs it."""
 
-import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 import glassnet as gn
-from glassnet.data import Options, Samples, Schema, load
+from glassnet.cli.models import class_count, is_autoencoder, schema_of, task_of
+from glassnet.data import Options, Samples, load
 from glassnet.data.digits import PIXELS
 from glassnet.data.schema import Task
 from glassnet.data.table import listing
-from glassnet.errors import DataError, FormatError, GlassnetError
+from glassnet.errors import DataError, GlassnetError
 from glassnet.graph.node import FLOAT
 
 Need = Literal["needed", "optional", "unused"]
@@ -43,71 +42,39 @@ def names_in(flags: list[str] | None) -> list[str]:
     return [name for name in names if name]
 
 
-def open_model(path: Path, backend: str | None = None, threads: int | None = None) -> gn.Model:
-    model = gn.load(path, backend, threads)
-    try:
-        _check_names(model, Schema.from_metadata(model.metadata))
-    except GlassnetError as error:
-        raise FormatError(f"{path}: {error}") from None
-    return model
-
-
-def _check_names(model: gn.Model, schema: Schema) -> None:
-    names = schema.classes or schema.targets
-    if names and len(names) != max(width_of(model), 2 * bool(schema.classes)):
-        raise FormatError(f"its metadata names {len(names)} classes or targets for {width_of(model)} outputs")
-
-
-def width_of(model: gn.Model) -> int:
-    size = model.outputs[0].shape[-1] if model.outputs[0].ndim > 1 else 1
-    return size if isinstance(size, int) else 1
-
-
-def losses_of(model: gn.Model) -> list[str]:
-    """The loss operators' names, whether the model was given a name or a node."""
-    return [head.loss for head in model.objective()[0].heads] if any(c is not None for c in model.losses) else []
-
-
-def needs_targets(model: gn.Model) -> bool:
-    """An autoencoder's inputs are its targets."""
-    return model.outputs[0].type != model.features[0].type or bool(model.metadata.get("data", {}).get("task"))
-
-
-def schema_of(model: gn.Model) -> Schema:
-    """What the command stored in the model; for a model from elsewhere, what its graph tells."""
-    schema = Schema.from_metadata(model.metadata)
-    if schema.kind:
-        return schema
-    x, y = model.features[0], model.outputs[0]
-    shape = tuple(size if isinstance(size, int) else None for size in x.shape[1:])
-    if schema.alphabet and y.ndim == 3 and width_of(model) == len(schema.alphabet):
-        return replace(schema, kind="text", task="text", shape=(None,))
-    if schema.alphabet:
-        return replace(schema, kind="sequences", shape=(None,))
-    reads_digits = math.prod(size or 1 for size in shape) == PIXELS and width_of(model) == 10
-    return replace(schema, shape=shape, digits=reads_digits, task="classes" if schema.classes else None)
-
-
 def read_for(model: gn.Model, source: str, targets: str | None, options: Options, need: Need = "needed") -> Samples:
+    """Encoded as the model's training data was. A model from elsewhere gets the arrays that `gn.read` gives."""
     if len(model.features) != 1:
         raise GlassnetError(f"the command feeds one input, and this model has {len(model.features)}; use the library")
     schema = schema_of(model)
-    need = need if needs_targets(model) or schema.task else "unused"
-    if not schema.task:
-        task: Task | None = "numbers" if losses_of(model)[:1] == ["mse"] else None
-        options = replace(options, task="classes" if losses_of(model)[:1] == ["cross_entropy"] else task)
+    need = "unused" if is_autoencoder(model) and not targets else need
+    options = replace(options, task=options.task or task_of(model), target_optional=need != "needed")
     samples = load(source, targets, options, schema, with_targets=need != "unused")
     if need == "needed":
         check_targets(samples)
     if not schema.task:
-        samples.targets = samples.labels_as_written()
-        if samples.schema.task == "classes" and samples.schema.numbered:
-            samples.schema = replace(samples.schema, classes=[])
-    if schema.alphabet and model.features[0].dtype == FLOAT:
-        rows = np.eye(len(schema.alphabet), dtype=np.float32)
-        inputs = samples.inputs
-        samples.inputs = [rows[tokens] for tokens in inputs] if isinstance(inputs, list) else rows[inputs]
-    return samples
+        _number_classes_for(model, samples)
+    return _shaped_for(model, samples)
+
+
+def read_and_remember(model: gn.Model, source: str, targets: str | None, options: Options) -> Samples:
+    """Training data. A model from elsewhere keeps its names, and from now on is fed as the command's own are."""
+    schema = schema_of(model)
+    if schema.kind or is_autoencoder(model) or len(model.features) != 1:
+        return read_for(model, source, targets, options)
+    is_row = len(schema.shape) == 1 and schema.shape[0] not in (None, PIXELS)
+    options = replace(options, task=options.task or task_of(model))
+    samples = load(source, targets, options, replace(schema, shape=()) if is_row else schema)
+    check_targets(samples)
+    if is_row:
+        rows = np.reshape(samples.inputs, (len(samples.inputs), -1))
+        if rows.shape[1:] != schema.shape:
+            raise DataError(f"{samples.source}: the model takes {schema.shape[0]} inputs, got {rows.shape[1]}")
+        samples.inputs, samples.schema = rows, replace(samples.schema, shape=schema.shape)
+    if len(samples.schema.classes) != class_count(model):
+        _number_classes_for(model, samples)
+    model.metadata |= samples.schema.to_metadata()
+    return _shaped_for(model, samples)
 
 
 def check_targets(samples: Samples) -> None:
@@ -116,16 +83,24 @@ def check_targets(samples: Samples) -> None:
         raise DataError(f"{samples.source}: lacks {wanted}; name their columns with --target, or give a file of them")
 
 
-def describe(schema: Schema) -> list[str]:
-    """What the model takes and gives, so that a wrong guess about a file shows."""
-    lines = []
-    if schema.alphabet:
-        lines.append(f"inputs: {schema.kind} of {len(schema.alphabet)} different letters")
-    elif schema.kind:
-        lines.append(f"inputs: {listing(schema.columns) or f'{schema.kind} of shape {tuple(schema.shape)}'}")
-    if schema.classes:
-        target = f" of {schema.targets[0]}" if len(schema.targets) == 1 else ""
-        lines.append(f"classes{target}: {listing(schema.classes, 12)}")
-    elif schema.targets:
-        lines.append(f"{schema.task} to predict: {listing(schema.targets)}")
-    return lines
+def _number_classes_for(model: gn.Model, samples: Samples) -> None:
+    """For a model that knows no names, an integer label is an output's number, and names count in sorted order."""
+    classes, count = samples.schema.classes, class_count(model)
+    if samples.schema.numbered:
+        if strays := [name for name in classes if not 0 <= int(name) < count]:
+            raise DataError(f"{samples.source}: the model's classes are 0 to {count - 1}, got label {strays[0]}")
+        samples.targets = samples.labels_as_written()
+        samples.schema = replace(samples.schema, classes=[str(number) for number in range(count)])
+    elif classes and len(classes) != count:
+        raise DataError(
+            f"{samples.source}: the model has {count} classes and no names for them, got {listing(classes)}; "
+            "give the labels as the outputs' numbers, from 0"
+        )
+
+
+def _shaped_for(model: gn.Model, samples: Samples) -> Samples:
+    """KANN's models take letters one-hot."""
+    if samples.schema.alphabet and model.features[0].dtype == FLOAT:
+        rows, inputs = np.eye(len(samples.schema.alphabet), dtype=np.float32), samples.inputs
+        samples.inputs = [rows[tokens] for tokens in inputs] if isinstance(inputs, list) else rows[inputs]
+    return samples

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import glassnet as gn
+from glassnet.cli.models import with_loss
 from glassnet.data import Samples
 
 
 def write_report(model: gn.Model, samples: Samples | None, path: Path) -> None:
     data = (samples.inputs, samples.targets) if samples else ()
+    if samples and samples.targets is not None:
+        model = with_loss(model, samples.schema.task)
     model.inspect(*data).save(path)

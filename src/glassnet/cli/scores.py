@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import glassnet as gn
+from glassnet.cli.models import with_loss
 from glassnet.cli.output import printable
 from glassnet.cli.predict import class_names, class_numbers
 from glassnet.data import Samples
@@ -17,6 +18,7 @@ MOST_CLASSES_DRAWN = 30
 
 def score(model: gn.Model, samples: Samples, confusion: bool = False) -> dict[str, Any]:
     task, truth = samples.schema.task, samples.targets
+    model = with_loss(model, task)
     scores: dict[str, Any] = model.evaluate(samples.inputs, truth)
     if task == "text":
         scores["perplexity"] = math.exp(min(scores["loss"], 700))

@@ -8,9 +8,10 @@ from typing import Any
 
 import glassnet as gn
 from glassnet.cli import networks, presets
+from glassnet.cli.models import describe, with_loss
 from glassnet.cli.options import Training
 from glassnet.cli.output import note
-from glassnet.cli.reading import check_targets, describe, names_in, read_for
+from glassnet.cli.reading import check_targets, names_in, read_and_remember, read_for
 from glassnet.cli.report import write_report
 from glassnet.cli.scores import score
 from glassnet.cli.team import Team
@@ -51,7 +52,8 @@ def prepare(
     except GlassnetError as error:
         raise type(error)(f"--net: {error}") from None
     if isinstance(network, gn.Model):
-        model, samples = network, read_for(network, *data, options)
+        samples = read_and_remember(network, *data, options)
+        model = with_loss(network, samples.schema.task)
     else:
         samples = _read_new(network, *data, options)
         model = networks.build(network, samples, seed)
@@ -94,7 +96,8 @@ def train_and_save(job: Job, training: Training, team: Team, output: Path, repor
             record=bool(report),
             comm=team.comm,
             verbose=team.speaks,
-            **{name: value for name in ("checkpoint", "resume") if (value := getattr(training, name))},
+            checkpoint=training.checkpoint,
+            resume=training.resume,
         )
     except KeyboardInterrupt:
         if team.leads and training.checkpoint:

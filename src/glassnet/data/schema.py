@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from glassnet.errors import FormatError
 
 Task = Literal["classes", "labels", "numbers", "text"]
@@ -77,8 +79,9 @@ class Schema:
         for name, found in schema.categories.items():
             if schema.usual.get(name) not in found:
                 raise FormatError(f"the model's metadata has damaged categories for {name!r:.60}")
-        if any(isinstance(value, str) for name, value in schema.usual.items() if name not in schema.categories):
-            raise FormatError("the model's metadata has a word as the mean of a column of numbers")
+        for name, mean in schema.usual.items():
+            if name not in schema.categories and (isinstance(mean, str) or not abs(mean) <= _LARGEST_FLOAT):
+                raise FormatError(f"the model's metadata has a damaged mean for {name!r:.60}")
         return schema
 
 
@@ -97,4 +100,5 @@ def _is_a(value: Any, hint: Any) -> bool:
 
 
 _SHARED_KEYS = ("classes", "alphabet")
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _INTEGER = re.compile(r"-?[0-9]{1,18}")

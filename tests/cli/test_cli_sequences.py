@@ -1,0 +1,49 @@
+"""Sequences and text through the command."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+VERSE = "one two three four\n"
+
+
+@pytest.fixture
+def sites(glassnet):
+    """Sequences of mixed lengths, every other one of which holds GGGG."""
+    generator = np.random.default_rng(0)
+    sequences = ["".join(generator.choice(list("ACTN"), generator.integers(8, 16))) for _ in range(80)]
+    sequences = [s[:4] + "GGGG" * (row % 2) + s[4:] for row, s in enumerate(sequences)]
+    Path("sites.fa").write_text(
+        "".join(f">s{row} {['plain', 'site'][row % 2]}\n{s}\n" for row, s in enumerate(sequences))
+    )
+
+
+@pytest.mark.parametrize("net", ["cnn", "embed:4,bigru:8,mean"])
+def test_sequences_of_any_length_from_fasta_and_from_a_column(glassnet, sites, write_csv, net):
+    glassnet(f"train sites.fa --net {net} --epochs 12 --rate 0.03 -o m.safetensors")
+    write_csv("new.csv", id=["a", "b"], dna=["acnnggggtacatt", "CATTACATN"])
+    assert glassnet("predict m.safetensors new.csv").rows == [
+        {"name": "a", "prediction": "site"},
+        {"name": "b", "prediction": "plain"},
+    ]
+
+
+def test_a_character_model_continues_its_text(glassnet, call, refused):
+    Path("verse.txt").write_text(VERSE * 110)
+    glassnet("train verse.txt --net gru --epochs 25 --rate 0.01 -o m.safetensors")
+    greedy = glassnet("generate m.safetensors --temperature 0 --length 31 --prefix", "one two").out
+    assert greedy == VERSE * 2 + "\n"
+
+    hot = [call(f"generate m.safetensors --temperature 9 --length 60 --seed {seed}").out for seed in (1, 1, 2)]
+    assert hot[0] == hot[1] != hot[2] and len(hot[0]) == 61 and set(hot[0]) <= set(VERSE) and "three" not in hot[0]
+    assert call("evaluate m.safetensors verse.txt --json").json["perplexity"] < 1.3
+    assert "alphabet has no 'z'" in refused("generate m.safetensors --prefix zero")
+    assert "glassnet generate" in refused("predict m.safetensors verse.txt")
+
+
+def test_a_convolution_on_text_cannot_see_its_answer(call, refused):
+    Path("noise.txt").write_text("".join(np.random.default_rng(0).choice(list("abcd"), 3000)))
+    scores = call("train noise.txt --task text --net conv:8:3 --epochs 10 --rate 0.05 --json -o m.safetensors").json
+    assert scores["accuracy"] < 0.4
+    assert "from the earlier ones" in refused("train noise.txt --net bigru:8 -o m.safetensors")

@@ -1,0 +1,143 @@
+"""The networks that `train` takes, its flags, and runs that are cut short or shared."""
+
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import glassnet as gn
+
+TRAIN = "train birds.csv --epochs 3 -o m.safetensors"
+
+
+def weights(file="m.safetensors"):
+    return np.concatenate([array.ravel() for array in gn.load(file).params.values()])
+
+
+def test_a_command_repeats_its_result_and_each_flag_changes_it(call, birds):
+    def trained(flag):
+        call(f"{TRAIN} --backend numpy {flag}")
+        return weights().tobytes()
+
+    flags = ["", "--seed 1", "--rate 0.1", "--batch-size 7", "--optimizer rmsprop", "--optimizer sgd"]
+    flags += ["--schedule constant", "--weight-decay 0.1", "--clip-norm 0.01", "--validation 0.5", "--ignore island"]
+    results = [trained(flag) for flag in flags]
+    assert len(set(results)) == len(flags) and trained("") == results[0]
+
+
+def test_the_back_ends_agree(call, birds):
+    losses = [call(f"{TRAIN} --json --backend {name} --threads 2").json["loss"] for name in ("numpy", "cpu", "jax")]
+    assert losses[1:] == pytest.approx(losses[:1] * 2, rel=1e-3)
+
+
+def test_patience_stops_early_and_reports_the_kept_epoch(call, birds, write_csv):
+    write_csv("noise.csv", **birds | {"species": np.random.default_rng(0).permutation(birds["species"])})
+    result = call("train noise.csv --epochs 200 --patience 2 --rate 0.03 --json -o m.safetensors")
+    shown = [float(line.split()[7]) for line in result.err.splitlines() if line.startswith("epoch")]
+    assert result.json["epochs"] == len(shown) < 50
+    assert result.json["val_loss"] == pytest.approx(min(shown), abs=1e-4) != shown[-1]
+
+
+def test_a_layer_list_builds_what_it_says(glassnet):
+    np.savez("a.npz", x=np.zeros((4, 3, 12, 12), np.float32), y=[0, 1, 0, 1])
+    layers = "conv:4:5,batchnorm,pool,conv:6:3:2,tanh,dropout,7"
+    glassnet(f"train a.npz --net {layers} --backend numpy --epochs 1 -o m.safetensors")
+    lines = glassnet("summary m.safetensors").out.splitlines()
+    operators = "input conv2d batch_norm relu max_pool2d conv2d tanh dropout flatten dense relu dense"
+    assert [line.split()[1] for line in lines[1:13]] == operators.split()
+    shapes = {name: array.shape for name, array in gn.load("m.safetensors").params.items()}
+    assert (shapes["conv1.weight"], shapes["fc1.weight"], shapes["fc2.weight"]) == ((4, 3, 5, 5), (7, 54), (2, 7))
+
+
+NETS = """
+import glassnet as gn
+print("loading")
+
+def body(x):
+    return gn.tanh(gn.Dense(5, name="mine")(x))
+
+def whole(x, outputs):
+    return gn.Dense(outputs, name="mine")(x)
+
+def model():
+    x = gn.Input(4)
+    return gn.Model(x, gn.Dense(3, name="mine")(x * [1e-4, 1, 1, 1]), loss="cross_entropy")
+
+def broken(x):
+    return gn.Conv1d(4, 3)(x)
+
+def nothing(x):
+    pass
+"""
+
+
+@pytest.mark.parametrize(("function", "layers"), [("body", {"mine", "output"}), ("whole", {"mine"})])
+def test_a_network_from_a_function(glassnet, birds, function, layers):
+    Path("nets.py").write_text(NETS)
+    assert glassnet(f"{TRAIN} --net nets.py:{function} --rate 0.1 --json").json["accuracy"] > 0.9
+    assert {name.split(".")[0] for name in gn.load("m.safetensors").params} == layers
+
+
+def test_a_whole_model_from_a_function_learns_the_files_names(call, birds):
+    Path("nets.py").write_text(NETS)
+    call(f"{TRAIN} --net nets.py:model")
+    assert set(call("predict m.safetensors birds.csv").column()) <= {"auk", "gull", "tern"}
+
+
+def test_a_slip_in_a_function_gives_its_line(refused, birds):
+    Path("nets.py").write_text(NETS)
+    assert "nets.py, line 16: ShapeError" in refused(f"{TRAIN} --net nets.py:broken")
+    assert "nothing returned NoneType" in refused(f"{TRAIN} --net nets.py:nothing")
+    assert "body, whole, model" in refused(f"{TRAIN} --net nets.py")
+
+
+def test_a_saved_model_trains_on_with_a_layer_frozen(glassnet, call, birds):
+    first = call(f"{TRAIN} --json").json
+    more = glassnet("train birds.csv --net m.safetensors --freeze fc1 --epochs 3 --json -o more.safetensors").json
+    before, after = gn.load("m.safetensors").params, gn.load("more.safetensors").params
+    assert more["loss"] < first["loss"]
+    assert [name for name in before if not np.array_equal(before[name], after[name])] == ["fc2.weight", "fc2.bias"]
+
+
+# A background job, as the tests may be, passes on to its children that it ignores Ctrl-C.
+HEEDING = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+
+
+def interrupt(glassnet, line):
+    with glassnet.start(line, launcher=[sys.executable, "-c", HEEDING]) as process:
+        next(line for line in process.stderr if line.startswith("epoch 2/"))
+        process.send_signal(signal.SIGINT)
+        err = process.stderr.read()
+    assert process.returncode == 130 and "Traceback" not in err
+    return err
+
+
+def test_ctrl_c_keeps_the_work_and_the_old_model(glassnet, birds):
+    Path("m.safetensors").write_text("the old model")
+    assert "m.interrupted.safetensors" in interrupt(glassnet, "train birds.csv --epochs 1000000 -o m.safetensors")
+    assert Path("m.safetensors").read_text() == "the old model"
+    assert gn.load("m.interrupted.safetensors").steps >= 16
+
+
+def test_a_resumed_run_equals_an_unbroken_one(glassnet, call, birds):
+    line = "train birds.csv --net 8,dropout --epochs 150 --batch 60"
+    call(f"{line} -o unbroken.safetensors")
+    assert "--resume" in interrupt(glassnet, f"{line} --checkpoint run.safetensors -o m.safetensors")
+    assert not Path("m.safetensors").exists()
+    resumed = glassnet(f"{line} --checkpoint run.safetensors --resume -o m.safetensors")
+    assert "epoch 1/" not in resumed.err
+    np.testing.assert_array_equal(weights(), weights("unbroken.safetensors"))
+
+
+def test_two_ranks_train_as_one_process_does_and_speak_once(glassnet, call, birds):
+    call(TRAIN)
+    shared = glassnet("train birds.csv --epochs 3 --mpi --json -o two.safetensors", launcher=["mpiexec", "-n", "2"])
+    assert shared.json["epochs"] == 3 and shared.err.count("epoch 3/3") == 1
+    np.testing.assert_allclose(weights("two.safetensors"), weights(), atol=1e-4)
+
+
+def test_an_error_on_one_rank_ends_them_all(glassnet, birds):
+    result = glassnet("train birds.csv --mpi -o absent/m.safetensors", launcher=["mpiexec", "-n", "2"], status=1)
+    assert "cannot write absent/m.safetensors" in result.err
