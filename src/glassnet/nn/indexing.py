@@ -16,7 +16,7 @@ from glassnet.nn.define import axis_of, expect_integers, operator, whole
 
 def index(x: Node, key: Any) -> Node:
     """`x[key]`. Arrays and nodes of integers may stand side by side in the key, among slices."""
-    items = list(_spelt_out(key if isinstance(key, tuple) else (key,), x))
+    items = list(spelt_out(key if isinstance(key, tuple) else (key,), x))
     places = [i for i, item in enumerate(items) if isinstance(item, Node) or np.ndim(item)]
     if not places:
         return getitem(x, key)
@@ -35,7 +35,7 @@ def index(x: Node, key: Any) -> Node:
 Op.public["index"] = index
 
 
-def _spelt_out(key: tuple[Any, ...], x: Node) -> tuple[Any, ...]:
+def spelt_out(key: tuple[Any, ...], x: Node) -> tuple[Any, ...]:
     spare = x.ndim - sum(item is not None and item is not ... for item in key)
     dots = [i for i, item in enumerate(key) if item is ...] or [len(key)]
     if spare < 0 or len(dots) > 1:
@@ -47,7 +47,7 @@ def _spelt_out(key: tuple[Any, ...], x: Node) -> tuple[Any, ...]:
 def getitem(x: Node, key: Any) -> Node:
     shape: list[Dim] = []
     axis = 0
-    for item in _spelt_out(key if isinstance(key, tuple) else (key,), x):
+    for item in spelt_out(key if isinstance(key, tuple) else (key,), x):
         if item is None:
             shape.append(1)
             continue
