@@ -21,7 +21,8 @@ class Cell:
     A back end works on a private copy. After an update it `lend`s that copy, which is fetched only if read.
     """
 
-    latest: ClassVar[list[int]] = [0]  # the newest version of any cell: one look tells that nothing changed
+    # Moves when any cell is written, lent or fetched. One look tells a back end that its copies and loans stand.
+    latest: ClassVar[list[int]] = [0]
 
     def __init__(
         self,
@@ -49,6 +50,7 @@ class Cell:
             self.fill(0, self.role)
         if callable(self._value):
             self._value = _frozen(self._value())
+            Cell.latest[0] = next(_versions)
         assert self._value is not None
         return self._value
 
