@@ -6,11 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from glassnet.backends.work import operations
 from glassnet.errors import GlassnetError
 from glassnet.graph.program import Program
 
 NAMES = ("cpu", "numpy", "jax")
 MOST_THREADS = 256
+GPU_OPERATIONS = 10**9  # in a step; a smaller one takes a CPU only a few milliseconds
 
 
 class Executable(Protocol):
@@ -30,14 +32,37 @@ def check_choice(backend: str | None, threads: int | None = None) -> None:
         raise GlassnetError(f"threads must be a whole number from 1 to {MOST_THREADS}, got {threads!r}")
 
 
-def compile_program(
-    program: Program, backend: str | None = None, threads: int | None = None, batch: int = 1, time: int = 1
-) -> Executable:
-    """An executable for steps of up to `batch` rows, and sequences of up to `time`."""
-    if backend == "numpy":
-        from glassnet.backends.array import ArrayExecutable
+def choose(backend: str | None, program: Program, batch: int = 1, time: int = 1) -> str:
+    """The default is a GPU for large steps. JAX is imported only then, and only if it has a plug-in for one."""
+    if backend is None and find_spec("jax_plugins") and operations(program.nodes, batch, time) >= GPU_OPERATIONS:
+        import jax
 
-        return ArrayExecutable(program, batch)
+        return "jax" if jax.default_backend() == "gpu" else "cpu"
+    return backend or "cpu"
+
+
+def device(backend: str) -> str:
+    if backend == "jax":
+        import jax
+
+        return f"{jax.devices()[0].device_kind}, through JAX"
+    return "cpu, through NumPy" if backend == "numpy" else "cpu, compiled"
+
+
+def compile_program(
+    program: Program,
+    backend: str | None = None,
+    threads: int | None = None,
+    batch: int = 1,
+    time: int = 1,
+    ragged: bool = False,
+) -> Executable:
+    """An executable for steps of up to `batch` rows, and sequences of up to `time`, whose lengths may be `ragged`."""
+    backend = choose(backend, program, batch, time)
+    if backend == "jax":
+        from glassnet.backends.jax import JaxExecutable
+
+        return JaxExecutable(program, batch, ragged)
     from glassnet.backends.array import ArrayExecutable
 
     return ArrayExecutable(program, batch)

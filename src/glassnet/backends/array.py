@@ -35,13 +35,16 @@ class Interpreter:
     def run(self, order: Sequence[Node], outputs: Sequence[Node], values: dict[Node, Array]) -> list[Array]:
         uses = Counter(itertools.chain(outputs, *(node.inputs for node in order)))
         for node in order:
-            rule = getattr(self, node.op.name, None) or getattr(self.xp, node.op.name)
-            values[node] = rule(*(values[x] for x in node.inputs), **node.attrs)
+            values[node] = self.apply(node, values)
             uses.subtract(node.inputs)
             for x in node.inputs:
                 if not uses[x]:
                     values.pop(x, None)
         return [values[node] for node in outputs]
+
+    def apply(self, node: Node, values: Mapping[Node, Array]) -> Array:
+        rule = getattr(self, node.op.name, None) or getattr(self.xp, node.op.name)
+        return rule(*(values[x] for x in node.inputs), **node.attrs)
 
     def typed(self, value: Array, node: Node) -> Array:
         return self.xp.asarray(value, self.precision if node.dtype == FLOAT else node.dtype)

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from glassnet.backends import Executable, compile_program
 from glassnet.backends.array import check_inputs
+from glassnet.backends.work import operations
 from glassnet.errors import DataError
 from glassnet.graph.node import INT, Node, Type, topological
 from glassnet.graph.operator import Lowering
 from glassnet.graph.primitive import input_, placeholder
-from glassnet.graph.program import index_checks, make_program, mixes_samples, shortest_time
+from glassnet.graph.program import Program, by_rows, index_checks, make_program, mixes_samples, shortest_time
 from glassnet.graph.sizes import BATCH, has_time
-from glassnet.training.samples import Batch, Samples
+from glassnet.training.samples import BLOCK, Batch, Samples
 
 BULK = 256  # rows in a step, when the caller has no say
 BULK_STEPS = 16384  # and at most this many time steps in all of them
+CALL_WORK = 3 * 10**9  # operations in a native call, which one core does in some 30 ms
+POINTWISE = 16  # how much slower an operation is outside a contraction
+
+Piece = tuple[Batch, Sequence[np.ndarray]]  # the sizes of one call's data, and its results
 
 
 @dataclass(frozen=True)
@@ -34,70 +39,93 @@ class Engine:
 
 @dataclass
 class Computation:
+    """Its programs take the `leading` inputs first, whether or not they use them."""
+
     engine: Engine
     context: Lowering
     outputs: Sequence[Node]
     updates: Mapping[Node, Node] = field(default_factory=dict)
     lengths: Node = field(default_factory=lambda: placeholder(Type((BATCH,), INT)))
+    leading: Sequence[Node] = ()
 
     def __post_init__(self) -> None:
-        everything = [*self.outputs, *self.updates.values()]
-        self.inputs = [x for x in topological(everything) if x.op is input_]
-        self.checks = index_checks(everything)
-        self.shortest = shortest_time(everything)
+        results = [*self.outputs, *self.updates.values()]
+        self.nodes = topological(results)
+        self.inputs = list(dict.fromkeys([*self.leading, *_inputs(self.nodes)]))
+        self.checks = index_checks(results)
+        self.shortest = shortest_time(results)
         self.timed = any(has_time(dim) for x in self.inputs for dim in x.shape)
         self.separable = not mixes_samples(self.outputs)
-        self.calls = 0
-        self._compiled: dict[tuple[bool, int, int], tuple[Executable, Sequence[Node]]] = {}
+        self._checked = _inputs(topological(self.checks))
+        self._programs: dict[bool, Program] = {}
+        self._executables: dict[tuple[bool, int, int], Executable] = {}
+        self._portions: dict[int, tuple[int, int]] = {}
 
-    def executable(self, ragged: bool, batch: int, time: int) -> tuple[Executable, Sequence[Node]]:
-        """The compiled program, and its inputs."""
-        key = ragged, batch, time
-        if key not in self._compiled:
+    def program(self, ragged: bool) -> Program:
+        if ragged not in self._programs:
+            inputs = list(dict.fromkeys(self.inputs + _inputs(topological([self.lengths])) * ragged))
             with Lowering().active():
-                extra = [x for x in topological([self.lengths]) if x.op is input_ and ragged]
-                inputs = list(dict.fromkeys(self.inputs + extra))
                 program = make_program(inputs, self.outputs, self.updates, self.lengths if ragged else None)
-            self._compiled[key] = (
-                compile_program(program, self.engine.backend, self.engine.threads, batch, time),
-                inputs,
-            )
-        return self._compiled[key]
+            self._programs[ragged] = program
+        return self._programs[ragged]
 
-    def check(self, batch: Batch) -> None:
-        if self.timed:
-            self.check_length(batch.time if batch.lengths is None else int(batch.lengths.min()))
-        check_inputs(self.checks, batch.arrays, batch.rows, batch.time)
+    def executable(self, ragged: bool, batch: int, time: int) -> Executable:
+        key, engine = (ragged, batch, time), self.engine
+        if key not in self._executables:
+            program = self.program(ragged)
+            self._executables[key] = compile_program(program, engine.backend, engine.threads, batch, time, ragged)
+        return self._executables[key]
 
-    def check_length(self, shortest: int) -> None:
-        if shortest < self.shortest:
+    def arguments(self, ragged: bool, given: Mapping[Node, np.ndarray]) -> tuple[np.ndarray, ...]:
+        return tuple([given[x] for x in self.program(ragged).inputs])
+
+    def check(self, samples: Samples) -> None:
+        """Refuse short sequences, and labels or tokens out of range, before anything runs."""
+        if self.timed and samples.shortest < self.shortest:
             raise DataError(
                 f"this network's windows and slices need sequences of at least {self.shortest} steps, "
-                f'got one of {shortest}; pad it, or use padding="same"'
+                f'got one of {samples.shortest}; pad it, or use padding="same"'
             )
+        if self.checks:
+            size = samples.rows if samples.ready else max(1, BLOCK // samples.time)
+            for batch in samples.batches(size, inputs=self._checked):
+                check_inputs(self.checks, batch.arrays, batch.rows, batch.time)
 
-    def run(self, batch: Batch, step_rows: int) -> Sequence[np.ndarray]:
-        self.check(batch)
-        executable, inputs = self.executable(batch.lengths is not None, step_rows, room_for(batch.time))
-        given = {**batch.arrays, self.lengths: batch.lengths}
+    def portions(self, rows: int, time: int) -> tuple[int, int]:
+        """The rows in a step, which depend on the length's room alone, and in a call short enough to interrupt."""
+        if time not in self._portions:
+            room = room_for(time)
+            roomy, fitting = (CALL_WORK // (1 + operations(self.nodes, 1, n, POINTWISE)) for n in (room, time))
+            step = max(1, min(BULK, BULK_STEPS // room, 2 ** (2 * roomy).bit_length()))
+            self._portions[time] = step, min(fitting // step, 32) * step or max(1, fitting)
+        return self._portions[time] if rows > 1 else (1, 1)
+
+    def run(self, batch: Batch, step_rows: int, draw: int = 0, first_row: int = 0) -> Sequence[np.ndarray]:
+        """The results for a checked batch. Its random numbers depend on `draw` and on each row's number."""
+        given = dict(batch.arrays)
+        if batch.lengths is not None:
+            given[self.lengths] = batch.lengths
         if self.context.draws:
-            steps = -(-batch.rows // step_rows)
-            self.calls += steps
-            given[self.context.key] = self.engine.keys(-self.calls, steps)  # training counts upwards
-            given[self.context.first_row] = np.zeros(steps, np.int32)
-        return executable.run(tuple([given[x] for x in inputs]), batch.rows, batch.time)  # type: ignore[misc]
+            starts = np.arange(first_row, first_row + batch.rows, step_rows, dtype=np.int32)
+            given[self.context.first_row] = starts
+            given[self.context.key] = self.engine.keys(-1 - draw, 1).repeat(len(starts))  # training counts upwards
+        executable = self.executable(batch.ragged, step_rows, room_for(batch.time))
+        return executable.run(self.arguments(batch.ragged, given), batch.rows, batch.time)
 
-    def over(
-        self, samples: Samples, rows: np.ndarray | None = None, at_once: bool = False
-    ) -> list[tuple[Batch, Sequence[np.ndarray]]]:
-        """The results for all the samples, in calls short enough to interrupt."""
+    def over(self, samples: Samples) -> list[Piece]:
+        return list(self.pieces(samples))
+
+    def pieces(
+        self, samples: Samples, rows: np.ndarray | None = None, at_once: bool = False, draw: int = 0, first_row: int = 0
+    ) -> Iterator[Piece]:
+        """The results for all the samples, or for these rows, call by call."""
+        self.check(samples)
         count = samples.rows if rows is None else len(rows)
-        if at_once or count == 1:
-            step_rows = call_rows = room_for(count)
-        else:
-            step_rows = max(1, min(BULK, BULK_STEPS // room_for(samples.time)))
-            call_rows = step_rows * (1 if self.timed else 8)
-        return [(batch._replace(arrays={}), self.run(batch, step_rows)) for batch in samples.batches(call_rows, rows)]
+        step_rows, call_rows = (room_for(count), count) if at_once else self.portions(count, samples.time)
+        if samples.lengths is not None:
+            call_rows = min(call_rows, step_rows)  # so that each step is padded to its own longest
+        for number, batch in enumerate(samples.batches(call_rows, rows)):
+            yield batch._replace(arrays={}), self.run(batch, step_rows, draw, first_row + number * call_rows)
 
 
 def room_for(size: int) -> int:
@@ -106,3 +134,12 @@ def room_for(size: int) -> int:
     while room < size:
         room *= 4
     return room
+
+
+def of_one_step(nodes: Sequence[Node], results: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The results of a call of one step, shaped as their nodes are."""
+    return [array if by_rows(node) else array[0, ...] for node, array in zip(nodes, results)]
+
+
+def _inputs(nodes: Sequence[Node]) -> list[Node]:
+    return [x for x in nodes if x.op is input_]

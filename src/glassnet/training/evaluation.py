@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glassnet.graph import autodiff
 from glassnet.graph.operator import Lowering, lower
+from glassnet.graph.sizes import concrete, has_time
 from glassnet.training import metrics
-from glassnet.training.computation import Computation
+from glassnet.training.computation import Computation, Piece
 from glassnet.training.feeding import Feed, head_names
 from glassnet.training.objective import Head
 from glassnet.training.prediction import joined
+from glassnet.training.team import Team
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
 
 
-def evaluate(model: Model, feed: Feed, rows: np.ndarray | None = None, thorough: bool = False) -> dict[str, float]:
-    """Loss and accuracy. If `thorough`, also the scores that need all predictions at once."""
-    samples, objective, tasks = feed
-    heads = [head for head, task in zip(objective.heads, tasks) if thorough and _has_more(head, task)]
-    extra = [node for head in heads for node in (head.logits, head.target)]
-
-    def make() -> Computation:
-        outputs = extra + objective.tallies(tasks)
-        with Lowering().active() as context:
-            return Computation(model.engine, context, lower(outputs))
-
-    pieces = model.cached(("evaluate", objective, tasks, bool(heads)), make).over(samples, rows)
-    names = head_names(model, objective)
-    scores = objective.scores(np.hstack([arrays[len(extra) :] for _, arrays in pieces]), tasks, names)
+def evaluate(model: Model, feeds: Iterable[Feed]) -> dict[str, float]:
+    """Loss and accuracy, and the scores that need all predictions at once."""
+    pieces: list[Piece] = []
+    for feed in feeds:
+        heads = [head for head, task in zip(feed.objective.heads, feed.tasks) if _has_more(head, task)]
+        pieces += _judge(model, feed, heads).pieces(feed.samples)
+    names = head_names(model, feed.objective)
+    scores = feed.objective.scores(np.hstack([arrays[2 * len(heads) :] for _, arrays in pieces]), feed.tasks, names)
     for number, head in enumerate(heads):
         logits, truth = (_table(head, pieces, 2 * number + side) for side in (0, 1))
         if head.loss == "mse":
@@ -44,16 +41,35 @@ def evaluate(model: Model, feed: Feed, rows: np.ndarray | None = None, thorough:
     return scores
 
 
+def validate(model: Model, feed: Feed, rows: np.ndarray, team: Team) -> dict[str, float]:
+    """Loss and accuracy on these rows, of which each rank takes a part."""
+    part = team.part(len(rows))
+    pieces = _judge(model, feed, []).pieces(feed.samples, rows[part], first_row=part.start)
+    tallies = [arrays for of_rank in team.share([np.array(arrays) for _, arrays in pieces]) for arrays in of_rank]
+    return feed.objective.scores(np.hstack(tallies), feed.tasks, head_names(model, feed.objective))
+
+
+def _judge(model: Model, feed: Feed, heads: list[Head]) -> Computation:
+    """Gives the logits and targets of `heads`, and then the tallies."""
+
+    def make() -> Computation:
+        outputs = [node for head in heads for node in (head.logits, head.target)] + feed.objective.tallies(feed.tasks)
+        with Lowering().active() as context:
+            return Computation(model.engine, context, lower(outputs))
+
+    return model.cached(("judge", feed.objective, feed.tasks, bool(heads)), make)
+
+
 def _has_more(head: Head, task: str | None) -> bool:
     if head.loss == "cross_entropy":
         return head.logits.shape[-1] == 2
     return head.loss == "mse" or task is not None
 
 
-def _table(head: Head, pieces: list, place: int) -> np.ndarray:
+def _table(head: Head, pieces: list[Piece], place: int) -> np.ndarray:
     """A head's logits or targets, with a row for each sample or step."""
     node = head.target if place % 2 else head.logits
-    values = joined(node, pieces, place, listed=pieces[0][0].lengths is not None)
+    values = joined(node, pieces, place, listed=any(map(has_time, node.shape)))
     flat = np.concatenate([row.ravel() for row in values]) if isinstance(values, list) else values
     columns = head.logits.shape[-1]
     return flat.reshape(-1, columns if isinstance(columns, int) and not (place % 2 and head.labelled) else 1)
@@ -71,6 +87,9 @@ def gradients(model: Model, feed: Feed, training: bool) -> dict[str, np.ndarray]
 
     computation = model.cached(("gradients", objective, training, *weights), make)
     separable = objective.averages and len(objective.costs) == 1 and not training
-    pieces = computation.over(samples, at_once=not separable)
-    shares, *steps = (np.concatenate(arrays) for arrays in zip(*(arrays for _, arrays in pieces)))
-    return {name: np.tensordot(shares / max(shares.sum(), 1e-30), step, 1) for name, step in zip(weights, steps)}
+    sums, total = [np.zeros(concrete(weight.shape, 1, 1)) for weight in weights.values()], 0.0
+    for _, (shares, *steps) in computation.pieces(samples, at_once=not separable):
+        total += float(shares.sum())
+        for summed, gradient in zip(sums, steps):
+            summed += np.tensordot(shares.astype(np.float64), gradient, 1)
+    return {name: np.asarray(summed / (total or 1), np.float32) for name, summed in zip(weights, sums)}

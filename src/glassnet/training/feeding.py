@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from glassnet.errors import DataError
 from glassnet.graph.node import Node
-from glassnet.training.objective import Head, Objective, rank_of
+from glassnet.training.objective import Head, Objective, last_size, rank_of
 from glassnet.training.samples import Samples
 
 if TYPE_CHECKING:
@@ -34,12 +34,13 @@ def features(model: Model, x: Any) -> Samples:
 
 def feed(model: Model, x: Any, y: Any) -> Feed:
     objective, targets = model.objective()
-    named = len(targets) - len(model.targets)
+    places = [place for place, name in enumerate(model.losses) if isinstance(name, str)]
+    judged = [*(model.outputs[place] for place in places), *model.targets]  # a named loss goes by its output's name
     if y is None and model.targets and _holds_all(model, x):
         given = dict(zip(model.inputs, _spread(model, x, model.inputs)))
         values = [given[node] for node in model.features + model.targets]
     else:
-        values = _spread(model, x, model.features) + ([] if y is None else _spread(model, y, targets))
+        values = _spread(model, x, model.features) + ([] if y is None else _spread(model, y, judged))
     if y is None and len(values) == len(targets) == 1 and values[0] is x and targets[0].type == model.features[0].type:
         values.append(x)  # an autoencoder
     if len(values) != len(model.features) + len(targets):
@@ -48,11 +49,10 @@ def feed(model: Model, x: Any, y: Any) -> Feed:
             "pass the inputs as x and the targets as y, in lists where there are several"
         )
 
-    places = [place for place, name in enumerate(model.losses) if isinstance(name, str)]
     soft = frozenset(
         place
-        for place, value in zip(places, values[len(model.features) :][:named])
-        if model.losses[place] == "cross_entropy" and _is_soft(value, model.outputs[place])
+        for place, value in zip(places, values[len(model.features) :])
+        if model.losses[place] in ("cross_entropy", "auto") and _is_soft(value, model.outputs[place])
     )
     objective, targets = model.objective(soft)
     given = objective.spelt_out(dict(zip(model.features + targets, values)))
@@ -62,9 +62,29 @@ def feed(model: Model, x: Any, y: Any) -> Feed:
 
 def is_batches(x: Any, y: Any) -> bool:
     """Whether `x` is an iterable of batches, and not itself the data."""
-    if y is not None or hasattr(x, "__array__") or isinstance(x, str | Mapping) or not isinstance(x, Iterable):
+    if y is not None or hasattr(x, "__array__") or isinstance(x, str | bytes | Mapping) or not isinstance(x, Iterable):
         return False
-    return not isinstance(x, list | tuple) or (bool(x) and isinstance(x[0], tuple) and rank_of(x[0][0]) > 0)
+    if not isinstance(x, list | tuple):
+        return True
+    return bool(x) and (isinstance(x[0], Mapping) or (isinstance(x[0], tuple) and _is_batch(x[0])))
+
+
+def pair(value: Any) -> tuple[Any, Any]:
+    """A batch, or validation data, as x and y."""
+    if isinstance(value, tuple | list) and len(value) in (1, 2):
+        return value[0], value[1] if len(value) == 2 else None
+    return value, None
+
+
+def feeds(model: Model, x: Any, y: Any) -> Iterator[Feed]:
+    """The data, or each batch of an iterable. The first batch decides what accuracy means."""
+    tasks = None
+    for batch in map(pair, x) if is_batches(x, y) else [(x, y)]:
+        one = feed(model, *batch)
+        tasks = one.tasks if tasks is None else tasks
+        yield one._replace(tasks=tasks)
+    if tasks is None:
+        raise DataError("the iterable gave no batches")
 
 
 def head_names(model: Model, objective: Objective) -> dict[Head, str]:
@@ -75,13 +95,16 @@ def head_names(model: Model, objective: Objective) -> dict[Head, str]:
     return {head: f"{name}_" * (len(names) > 1) for head, name in zip(objective.heads, names)}
 
 
+def _is_batch(value: tuple[Any, ...]) -> bool:
+    return bool(value) and isinstance(value[0], np.ndarray | list | Mapping)
+
+
 def _holds_all(model: Model, x: Any) -> bool:
     return isinstance(x, list | tuple | Mapping) and len(x) == len(model.inputs)
 
 
 def _is_soft(value: Any, logits: Node) -> bool:
-    innermost = value[0] if isinstance(value, list | tuple) and value else value
-    return rank_of(value) == logits.ndim and np.shape(innermost)[-1] != 1
+    return rank_of(value) == logits.ndim and last_size(value) != 1
 
 
 def _spread(model: Model, value: Any, inputs: Sequence[Node]) -> list[Any]:
@@ -89,7 +112,7 @@ def _spread(model: Model, value: Any, inputs: Sequence[Node]) -> list[Any]:
         return list(value) if len(inputs) > 1 and isinstance(value, list | tuple) else [value]
     names = [model.name_of(node) for node in inputs]
     if missing := [name for node, name in zip(inputs, names) if name not in value and node not in value]:
-        raise DataError(f"expected data for the input {missing[0]!r}, got only {list(value)}")
+        raise DataError(f"expected data for {missing[0]!r}, got only {list(value)}")
     return [value[node if node in value else name] for node, name in zip(inputs, names)]
 
 

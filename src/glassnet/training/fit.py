@@ -1,27 +1,29 @@
-"""The loop over epochs: shuffling, validation, early stopping and reports."""
+"""The loop over epochs: validation, early stopping, reports, and the state that lets a run go on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Any
+import time
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from glassnet.errors import DataError, GlassnetError
-from glassnet.graph.node import INT
-from glassnet.graph.sizes import TIME
+from glassnet.errors import DataError, FormatError, GlassnetError
 from glassnet.nn.define import whole
-from glassnet.nn.optimizers import Optimizer
-from glassnet.training import feeding
-from glassnet.training.computation import room_for
-from glassnet.training.evaluation import evaluate
-from glassnet.training.feeding import Feed
+from glassnet.training.checkpoint import Checkpoint, RunState, differing
+from glassnet.training.epochs import Epochs
+from glassnet.training.evaluation import validate
+from glassnet.training.feeding import head_names
+from glassnet.training.moments import MomentState
 from glassnet.training.progress import Progress, progress_display
 from glassnet.training.recording import Recording
-from glassnet.training.stepper import Stepper
+from glassnet.training.stepper import Place, Stepper
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
+
+CHECKPOINT_SECONDS = 60.0  # within an epoch
 
 
 class History(dict[str, list[float]]):
@@ -34,165 +36,183 @@ Callback = Callable[["Model", History], bool | None]
 
 
 class Fit:
-    def __init__(
-        self,
-        model: Model,
-        optimizer: Optimizer,
-        batch_size: int = 1,
-        window: int | None = None,
-        comm: Any = None,
-    ) -> None:
-        self.model, self.batch_size = model, whole(batch_size, "batch_size")
-        self.stepper = Stepper(model, optimizer, None if window is None else whole(window, "window"))
-
-    def step(self, x: Any, y: Any) -> float:
-        feed = self._checked(feeding.feed(self.model, x, y))
-        (tallies,) = self._one_batch(feed)
-        return float(tallies[: 2 * len(feed.objective.costs) : 2].sum())
-
-    def run(
-        self,
-        x: Any,
-        y: Any,
-        epochs: int,
-        validation: Any,
-        patience: int | None,
-        shuffle: bool,
-        callbacks: Sequence[Callback],
-        record: bool | int,
-        verbose: bool,
-    ) -> History:
-        model, stepper = self.model, self.stepper
-        whole(epochs, "epochs")
-        if patience is not None and whole(patience, "patience") and not validation:
+    def __init__(self, stepper: Stepper, source: Epochs, patience: int | None, callbacks: Sequence[Callback]) -> None:
+        if patience is not None and whole(patience, "patience") and not source.held:
             raise GlassnetError("patience watches the validation loss, so it needs validation=, such as 0.1")
-        batches = feeding.is_batches(x, y)
-        epoch, steps, held = (
-            self._from_batches(x, epochs, validation) if batches else self._from_data(x, y, validation, shuffle)
+        self.callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+        if not all(map(callable, self.callbacks)):
+            raise GlassnetError(f"expected callbacks to be functions of (model, history), got {callbacks!r}")
+        self.stepper, self.source, self.patience = stepper, source, patience
+        self.model, self.optimizer, self.team = stepper.model, stepper.optimizer, stepper.team
+        self.history = History()
+        self.best: dict[str, np.ndarray] = {}
+        self.first_step, self.first_rate = self.optimizer.steps, self._rate()
+        self.recording: Recording | None = None
+
+    def run(self, epochs: int, checkpoint: Checkpoint, record: bool | int, verbose: bool) -> History:
+        model, stepper, steps = self.model, self.stepper, self.source.steps
+        self.checkpoint, self.saved_at = checkpoint, time.monotonic()
+        if checkpoint.path or self.team.size > 1:
+            self._start_together()
+        stepper.span = range(self.first_step, self.first_step + epochs * steps) if steps else None
+        done = self.optimizer.steps - self.first_step
+        if record:
+            model.recording = self.recording = Recording(model, record, max(epochs * steps - done, 0))
+            stepper.pause = self.recording.steps_to_next
+
+        with progress_display(model, epochs, steps, verbose and not self.team.rank) as progress:
+            progress.epoch, progress.done = self._epochs_done() + 1, done
+            self.announce = verbose
+            stop = False
+            while not stop and self._epochs_done() < epochs and not self._out_of_patience():
+                self._end_epoch(self._epoch(progress))
+                try:
+                    progress.end_epoch(self.history)
+                    answers = [callback(model, self.history) for callback in self.callbacks]
+                except KeyboardInterrupt:
+                    self._save_alone()
+                    raise
+                stop = any(self.team.share(any(answer is True or answer is np.True_ for answer in answers)))
+                self._save()
+        if stepper.undo:
+            stepper.check_weights(self.source.feed.samples)
+        model.params.update(self.best)
+        if self.recording:
+            self.recording.finish()
+        return self.history
+
+    def _epoch(self, progress: Progress) -> dict[str, float]:
+        """Train to the end of the epoch, and give its scores."""
+        try:
+            for losses in self.source.epoch():
+                if self.announce:
+                    progress.write(f"training on {self.stepper.device()}")
+                    self.announce = False
+                progress.advance(losses)
+                if self.recording:
+                    self.recording.advance(losses)
+                if self.checkpoint.path and self.team.share(time.monotonic() - self.saved_at > CHECKPOINT_SECONDS)[0]:
+                    self._save()
+            if self.team.size > 1:  # each rank has tracked the running statistics of its own rows
+                params = self.model.params
+                params.update(self.team.share({name: params[name] for name in params if ".running_" in name})[0])
+            _, objective, tasks = self.source.feed
+            scores = objective.scores(np.hstack(self.stepper.tallies), tasks, head_names(self.model, objective))
+            return scores | self._validate()
+        except KeyboardInterrupt:
+            self._save_alone()
+            raise
+
+    def _validate(self) -> dict[str, float]:
+        if not self.source.held:
+            return {}
+        feed, rows = self.source.held
+        scores = validate(self.model, feed, rows, self.team)
+        if not np.isfinite(scores["loss"]):
+            self.stepper.check_weights(self.source.feed.samples)
+            if bad_data := feed.samples.find_non_finite():
+                raise DataError(f"the validation loss is not finite: {bad_data}; remove or fill it")
+        return {f"val_{key}": value for key, value in scores.items()}
+
+    def _end_epoch(self, scores: dict[str, float]) -> None:
+        history = self.history
+        lowest = np.inf if history.best_epoch is None else history["val_loss"][history.best_epoch]
+        if scores.get("val_loss", np.inf) < lowest:
+            history.best_epoch, self.best = self._epochs_done(), dict(self.model.params) if self.patience else {}
+        for key, value in scores.items():
+            history.setdefault(key, []).append(value)
+        self.model.epochs += 1
+        self.stepper.place, self.stepper.tallies = Place(), []
+        if self.recording:
+            self.recording.end_epoch(scores)
+
+    def _epochs_done(self) -> int:
+        return len(self.history.get("loss", ()))
+
+    def _out_of_patience(self) -> bool:
+        return self.patience is not None and self._epochs_done() - 1 - (self.history.best_epoch or 0) >= self.patience
+
+    def _start_together(self) -> None:
+        """Every rank takes up the checkpoint's state, or else the first rank's."""
+        model, team = self.model, self.team
+        shapes = [(model.name_of(node), node.shape) for node in model.nodes]
+        self.settings = self.source.settings() | {
+            "the network's checksum": zlib.crc32(repr(sorted(shapes, key=repr)).encode()),
+            "the frozen weights": sorted(model.frozen),
+            "the optimiser": " ".join(getattr(part, "__name__", str(part)) for part in self.optimizer.kind),
+            "seed": model.engine.seed,
+            "window": self.stepper.window,
+            "patience": self.patience,
+        }
+        first, *others = team.share(self.settings | {"checkpoint": bool(self.checkpoint.path)})
+        for other in others:
+            if difference := differing(first, other):
+                raise GlassnetError(f"every rank must make the same call, with all the data: {difference}")
+        state = team.share(None if team.rank else self.checkpoint.read(self.settings) or self._state())[0]
+        assert state
+        try:
+            self._take_up(state)
+        except (LookupError, TypeError, ValueError) as error:
+            raise FormatError(f"{self.checkpoint.path} is damaged ({type(error).__name__}: {error})") from None
+
+    def _save(self) -> None:
+        if self.checkpoint.path:
+            self.stepper.check_weights(self.source.feed.samples)
+            if not self.team.rank:
+                self.checkpoint.write(self.model, self._state())
+            self.saved_at = time.monotonic()
+
+    def _save_alone(self) -> None:
+        """Keep an interrupted run. Ranks may be interrupted at different places, so they keep the last file."""
+        if self.team.size == 1 and self.stepper.undo:
+            self._save()
+
+    def _rate(self) -> float | None:
+        return None if callable(self.optimizer.lr) else float(self.optimizer.lr)
+
+    def _state(self) -> RunState:
+        model, place, tallies, moments = (
+            self.model,
+            self.stepper.place,
+            self.stepper.tallies,
+            self.model.moments.state(),
         )
-        stepper.span = range(stepper.optimizer.steps, stepper.optimizer.steps + epochs * steps) if steps else None
-        recording = Recording(model, record, epochs * steps) if record else None
-        if recording:
-            model.recording, stepper.pause = recording, recording.steps_to_next
+        notes = {
+            "settings": self.settings,
+            "counters": [model.steps, model.epochs, self.optimizer.steps, self.first_step, moments.age, *place[:2]],
+            "rates": [self.first_rate, self._rate()],
+            "history": self.history,
+            "best_epoch": self.history.best_epoch,
+        }
+        arrays = {
+            "weights": dict(model.params),
+            "moments": moments.arrays,
+            "best": self.best,
+            "states": {str(number): np.array(state, order="C") for number, state in enumerate(place.states)},
+            "tallies": {"all": np.hstack(tallies)} if tallies else {},
+        }
+        return RunState(notes, arrays)
 
-        history, best = History(), {}
-        with progress_display(model, epochs, steps, verbose) as progress:
-            for number in range(epochs):
-                scores = self._train(epoch(), progress, recording)
-                model.epochs += 1
-                if held:
-                    scores |= {f"val_{key}": value for key, value in evaluate(model, *held).items()}
-                for key, value in scores.items():
-                    history.setdefault(key, []).append(value)
-                if held and history["val_loss"][-1] < min(history["val_loss"][:-1], default=np.inf):
-                    history.best_epoch, best = number, dict(model.params) if patience else {}
-                if recording:
-                    recording.end_epoch(scores)
-                progress.end_epoch(history)
-                stops = [callback(model, history) is True for callback in callbacks]
-                if any(stops) or (patience and number - (history.best_epoch or 0) >= patience):
-                    break
-        stepper.check_weights()
-        model.params.update(best)
-        if recording:
-            recording.finish()
-        return history
+    def _take_up(self, state: RunState) -> None:
+        model, optimizer, (notes, arrays) = self.model, self.optimizer, state
+        steps, epochs, optimizer_steps, first_step, age, batches, start = (whole(n, "n", 0) for n in notes["counters"])
+        history = History({key: list(map(float, values)) for key, values in dict(notes["history"]).items()})
+        history.best_epoch = (
+            None if notes["best_epoch"] is None else range(len(history["val_loss"]))[notes["best_epoch"]]
+        )
+        states = [arrays["states"][str(number)] for number in range(len(arrays["states"]))]
+        like_weights = [*arrays["best"].items(), *((key.rpartition(".")[0], x) for key, x in arrays["moments"].items())]
+        if any(x.shape != model.params[name].shape for name, x in like_weights):
+            raise ValueError("its arrays do not fit the weights")
+        tallies = list(arrays["tallies"].values())
+        if [x.ndim for x in tallies] != [2] * bool(batches or start):
+            raise ValueError("its losses do not fit its place in the epoch")
 
-    def _train(
-        self, calls: Iterable[tuple[Feed, np.ndarray]], progress: Progress, recording: Recording | None
-    ) -> dict[str, float]:
-        by_tasks: dict[tuple[Any, ...], list[np.ndarray]] = {}
-        for feed, tallies in calls:
-            by_tasks.setdefault(feed[1:], []).append(tallies)
-            losses = tallies[: 2 * len(feed.objective.costs) : 2].sum(0)
-            progress.advance(losses)
-            if recording:
-                recording.advance(losses)
-        if not by_tasks:
-            raise DataError("the iterable gave no batches")
-        objective, tasks = next(iter(by_tasks))
-        if len(by_tasks) > 1:  # batches that disagree on what accuracy means have only a loss in common
-            tasks = ()
-        rows = 2 * (len(objective.costs) + sum(map(bool, tasks)))
-        joined = np.hstack([tallies[:rows] for group in by_tasks.values() for tallies in group])
-        return objective.scores(joined, tasks, feeding.head_names(self.model, objective))
-
-    def _from_data(self, x: Any, y: Any, validation: Any, shuffle: bool) -> tuple[Callable, int, Any]:
-        """A function that runs an epoch, the steps in one, and what to validate on."""
-        model, window = self.model, self.stepper.window
-        feed = self._checked(feeding.feed(model, x, y))
-        samples, rows, held = feed.samples, None, self._held(validation)
-        if validation and not held:
-            rows, rest = split_rows(feed, validation, model.engine.seed)
-            held = feed, rest
-        count = samples.rows if rows is None else len(rows)
-        room = samples.time if samples.ready else room_for(samples.time)
-        batch_size = min(self.batch_size, count)
-
-        def epoch() -> Iterator[tuple[Feed, np.ndarray]]:
-            order = np.arange(count, dtype=np.int32) if rows is None else rows.copy()
-            if shuffle:
-                order = order[np.random.default_rng([model.engine.seed, model.epochs]).permutation(count)]
-            return ((feed, tallies) for tallies in self.stepper.steps(feed, order, batch_size, room))
-
-        return epoch, -(-count // batch_size) * -(-samples.time // (window or samples.time)), held
-
-    def _from_batches(self, batches: Iterable[Any], epochs: int, validation: Any) -> tuple[Callable, int, Any]:
-        if epochs > 1 and isinstance(batches, Iterator):
-            raise DataError("a generator is used up after one epoch; pass a list, or an object with __iter__")
-        if validation and not self._held(validation):
-            raise GlassnetError("no share can be held back from an iterable of batches; pass validation=(x, y)")
-
-        def epoch() -> Iterator[tuple[Feed, np.ndarray]]:
-            for batch in batches:
-                feed = self._checked(feeding.feed(self.model, *_pair(batch)))
-                yield from ((feed, tallies) for tallies in self._one_batch(feed))
-
-        return epoch, len(batches) if isinstance(batches, Sized) else 0, self._held(validation)
-
-    def _one_batch(self, feed: Feed) -> Iterator[np.ndarray]:
-        rows, time = feed.samples.rows, feed.samples.time
-        feed.samples.ready = feed.samples.ready and time == 1  # sequences are padded to their room by batch
-        return self.stepper.steps(feed, np.arange(rows, dtype=np.int32), room_for(rows), room_for(time))
-
-    def _held(self, validation: Any) -> tuple[Feed, None] | None:
-        if validation is None or isinstance(validation, int | float | np.number):
-            return None
-        return self._checked(feeding.feed(self.model, *_pair(validation))), None
-
-    def _checked(self, feed: Feed) -> Feed:
-        """Refuse bad labels and tokens before the first step, not halfway through an epoch."""
-        samples, checker = feed.samples, self.stepper.trainer(feed).checker
-        if self.stepper.window and not all(head.logits.shape[1:2] == (TIME,) for head in feed.objective.heads):
-            raise GlassnetError("window= needs an Input whose first size is None, and a target for every step")
-        if checker.checks or checker.timed:
-            for batch in samples.batches(samples.rows if samples.ready else 256):
-                checker.check(batch)
-        return feed
-
-
-def _pair(value: Any) -> tuple[Any, Any]:
-    if isinstance(value, tuple | list) and len(value) in (1, 2):
-        return value[0], value[1] if len(value) == 2 else None
-    return value, None
-
-
-def split_rows(feed: Feed, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on and rows to hold back: the same at every call, and with each class on both sides."""
-    samples = feed.samples
-    if not 0 < share < 1 or samples.rows < 2:
-        raise GlassnetError(f"validation must be a share between 0 and 1 of two rows or more, or (x, y), got {share}")
-    classes = np.zeros(samples.rows, int)
-    for head, task in zip(feed.objective.heads[:1], feed.tasks):
-        column = samples.columns.get(head.target)
-        if task and isinstance(column, np.ndarray) and column.ndim <= 2 - (head.target.dtype == INT):
-            classes = column.argmax(1) if column.ndim == 2 and column.shape[1] > 1 else column.ravel()
-    order = np.random.default_rng([seed]).permutation(samples.rows)
-    order = order[np.argsort(classes[order], kind="stable")]
-    _, starts, sizes = np.unique(classes[order], return_index=True, return_counts=True)
-    quotas = np.diff(np.round(np.append(0, np.cumsum(sizes)) * share))
-    quotas = np.minimum(np.maximum(quotas, 1), sizes - 1)
-    back = np.arange(samples.rows) < np.repeat(starts + quotas, sizes)
-    if not back.any():
-        raise DataError("every class has only one row, so none can be held back; pass validation=(x, y)")
-    return np.sort(order[~back]).astype(np.int32), np.sort(order[back])
+        model.params.update({name: arrays["weights"][name] for name in model.params})
+        model.moments.restore(MomentState(arrays["moments"], age))
+        model.steps, model.epochs, optimizer.steps, self.first_step = steps, epochs, optimizer_steps, first_step
+        first_rate, rate = notes["rates"]
+        if first_rate == self.first_rate and None not in (first_rate, rate):
+            optimizer.lr = float(rate)  # as a callback left it
+        self.history, self.best = history, arrays["best"]
+        self.stepper.place, self.stepper.tallies = Place(batches, start, states), tallies

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 import os
+from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +18,19 @@ from glassnet.graph.program import everything
 from glassnet.nn.define import whole
 from glassnet.nn.optimizers import Adam, Optimizer
 from glassnet.training import evaluation, feeding
+from glassnet.training.checkpoint import Checkpoint
 from glassnet.training.computation import Engine
+from glassnet.training.epochs import epochs_of
 from glassnet.training.fit import Callback, Fit, History
+from glassnet.training.moments import Moments, MomentState
 from glassnet.training.objective import ACTIVATIONS, Objective, named_cost
 from glassnet.training.params import Params, name_layers
 from glassnet.training.prediction import Predictor
 from glassnet.training.recording import Recording
+from glassnet.training.stepper import Stepper
 from glassnet.training.stream import Stream
 from glassnet.training.summary import Table, summarise
+from glassnet.training.team import Ranks, Team
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Comm
@@ -79,9 +85,11 @@ class Model:
 
         self.metadata: dict[str, Any] = {}  # saved with the model, as JSON
         self.optimizer: Optimizer | None = None  # the one last used
+        self.moments = Moments()
         self.steps = self.epochs = 0  # done so far, which decides the next shuffle and the next random numbers
         self.recording: Recording | None = None
         self._cache: dict[Hashable, Any] = {}
+        self._predictors: dict[bool, Predictor] = {}
 
     def _losses(self, loss: Loss) -> list[str | Node | None]:
         listed = (
@@ -158,8 +166,7 @@ class Model:
         """Run on another back end, thread count or seed from now on. The weights stay."""
         check_choice(backend, threads)
         self.engine = Engine(backend, threads, self.engine.seed if seed is None else whole(seed, "seed", 0))
-        self._cache = {key: value for key, value in self._cache.items() if key == "moments"}
-        vars(self).pop("_predict", None)
+        self._cache, self._predictors = {}, {}
         return self
 
     def fit(
@@ -176,6 +183,8 @@ class Model:
         window: int | None = None,
         callbacks: Sequence[Callback] = (),
         record: bool | int = False,
+        checkpoint: Path | None = None,
+        resume: bool = False,
         comm: Comm | None = None,
         verbose: bool = True,
     ) -> History:
@@ -186,14 +195,21 @@ class Model:
         training stops after that many epochs without a lower validation loss, and keeps the best weights.
         `window` cuts sequences into pieces of that many steps, with an update for each and the state carried on.
         Each of `callbacks` gets `(model, history)` after every epoch, and returns True to stop. `record` keeps
-        that many snapshots for `inspect`. With `comm`, the ranks of that MPI communicator share each batch.
+        that many snapshots for `inspect`. `checkpoint` names a file that keeps the run, and with `resume` the same
+        call goes on from there. With `comm`, the ranks of that MPI communicator share each batch.
         """
-        fit = Fit(self, self._choose(optimizer), batch_size, window, comm)
-        return fit.run(x, y, epochs, validation, patience, shuffle, callbacks, record, verbose)
+        with Team() if comm is None else Ranks(comm, self) as team:
+            stepper = Stepper(self, self._choose(optimizer), window, team)
+            source = epochs_of(stepper, x, y, whole(epochs, "epochs"), batch_size, validation, shuffle)
+            fit = Fit(stepper, source, patience, callbacks)
+            return fit.run(epochs, Checkpoint(checkpoint, resume), record, verbose)
 
     def step(self, x: Any, y: Any = None, *, optimizer: Optimizer | None = None) -> float:
         """One update on one batch. Returns the loss before it."""
-        return Fit(self, self._choose(optimizer)).step(x, y)
+        stepper = Stepper(self, self._choose(optimizer), undo=self.cached("undo", lambda: deque(maxlen=2)))
+        feed = stepper.checked(feeding.feed(self, x, y)._replace(tasks=()))
+        (losses,) = stepper.one_batch(feed)
+        return float(losses[0])
 
     def _choose(self, optimizer: Optimizer | None) -> Optimizer:
         if not isinstance(optimizer, Optimizer | None):
@@ -201,19 +217,15 @@ class Model:
         self.optimizer = optimizer or self.optimizer or Adam()
         return self.optimizer
 
-    @functools.cached_property
-    def _predict(self) -> Callable[[Any], Any]:
-        return Predictor(self, training=False).predict
-
     def predict(self, x: Any, *, training: bool = False) -> Any:
         """The outputs as arrays: probabilities, under a loss given by name. A list of sequences gives a list."""
-        if training:
-            return self.cached("noisy", lambda: Predictor(self, training=True)).predict(x)
-        return self._predict(x)
+        if training not in self._predictors:
+            self._predictors[training] = Predictor(self, training)
+        return self._predictors[training].predict(self, x)
 
     def evaluate(self, x: Any, y: Any = None) -> dict[str, float]:
         """The loss, with accuracy for classes, AUROC and average precision for two, and R² for regression."""
-        return evaluation.evaluate(self, feeding.feed(self, x, y), thorough=True)
+        return evaluation.evaluate(self, feeding.feeds(self, x, y))
 
     def gradients(self, x: Any, y: Any = None, *, training: bool = False) -> dict[str, np.ndarray]:
         """The gradient of the loss on these samples, for each weight that is not frozen."""
@@ -251,18 +263,29 @@ class Model:
 
         self.params.update(read_weights(source, self.params))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from glassnet.formats.native import dumps, loads
+    def __bytes__(self) -> bytes:
+        """The content of its safetensors file."""
+        from glassnet.formats.native import dumps
 
-        return _revived, (loads, dumps(self), self.engine)
+        return dumps(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from glassnet.formats.native import loads
+
+        return loads, (bytes(self),), (self.engine, self.optimizer, self.moments.state())
+
+    def __setstate__(self, state: tuple[Engine, Optimizer | None, MomentState]) -> None:
+        self.engine, self.optimizer, moments = state
+        if self.optimizer:
+            self.moments.hand_to(self.optimizer)
+            self.moments.restore(moments)
+
+    def __copy__(self) -> Model:
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         weights = sum(np.prod(cell.shape, dtype=int) for cell in self.params.cells.values())
         return f"<Model {[x.shape for x in self.features]} -> {[y.shape for y in self.outputs]}, {weights:,} weights>"
-
-
-def _revived(loads: Callable[[bytes], Model], content: bytes, engine: Engine) -> Model:
-    return loads(content).use(engine.backend, engine.threads)
 
 
 def _nodes(value: Any, name: str) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import BATCH
 from glassnet.nn import losses, maths
 from glassnet.nn.shapes import broadcast_to
-from glassnet.training.samples import Ragged, Samples
+from glassnet.training.samples import Samples
 
 # Each loss that may be given by name, and what turns its logits into predictions.
 ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
@@ -25,6 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "binary_cross_entropy": maths.sigmoid,
     "signed_cross_entropy": maths.tanh,
     "mse": lambda x: x,
+    "auto": lambda x: x,  # cross-entropy against class numbers, else mse
 }
 _RANGES = {"cross_entropy": (0, 1), "binary_cross_entropy": (0, 1), "signed_cross_entropy": (-1, 1)}
 
@@ -33,6 +35,8 @@ def named_cost(name: str, output: Node, soft: bool = False) -> Node:
     """A loss on an output, against a new input: integer labels for cross-entropy, unless they are `soft`."""
     if name not in ACTIVATIONS:
         raise GlassnetError(f"loss must be one of {', '.join(ACTIVATIONS)}, or a scalar node, got {name!r}")
+    if name == "auto":
+        name = "mse" if soft or output.ndim < 2 or output.shape[-1] == 1 else "cross_entropy"
     labelled = name == "cross_entropy" and not soft
     if not by_rows(output) or (name == "cross_entropy" and (output.ndim < 2 or output.shape[-1] == 1)):
         raise ShapeError(
@@ -80,12 +84,10 @@ class Head:
             )
         if self.loss == "cross_entropy":
             return "classes"
-        if not ((values == low) | (values == high)).all():
+        if not ((values == low) | (on := values == high)).all():
             return None
-        column = samples.columns[self.target]
-        values = column.flat if isinstance(column, Ragged) else column
         several = self.target.ndim > 1 and values.shape[-1] > 1
-        return "classes" if several and ((values == high).sum(-1) == 1).all() else "binary"
+        return "classes" if several and (on.sum(-1) == 1).all() else "binary"
 
     def hits(self, task: str) -> Node:
         """Which predictions are right."""
@@ -137,23 +139,32 @@ class Objective:
             if head.loss in _RANGES and not head.labelled and target in given and target.ndim > 1:
                 classes, value = target.shape[-1], given[target]
                 if isinstance(classes, int) and classes > 1 and rank_of(value) == target.ndim - 1:
-                    rows = np.where(np.eye(classes), 1, _RANGES[head.loss][0]).astype(np.float32)
-                    ragged = isinstance(value, list) and target.ndim > 2
-                    given[target] = [_pick(rows, one) for one in value] if ragged else _pick(rows, value)
+                    spell = functools.partial(spelt_out, classes, _RANGES[head.loss][0])
+                    ragged = _is_listed(value) and target.ndim > 2
+                    given[target] = list(map(spell, value)) if ragged else spell(value)
         return given
 
 
 def rank_of(value: Any) -> int:
-    return 1 + np.ndim(value[0]) if isinstance(value, list | tuple) and value else np.ndim(value)
+    return 1 + rank_of(value[0]) if _is_listed(value) else np.ndim(value)
 
 
-def _pick(rows: np.ndarray, value: Any) -> np.ndarray:
+def last_size(value: Any) -> int:
+    return last_size(value[0]) if _is_listed(value) and rank_of(value) > 1 else np.shape(value)[-1]
+
+
+def _is_listed(value: Any) -> bool:
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim)
+    return bool(listed and len(value))
+
+
+def spelt_out(classes: int, low: int, value: Any) -> np.ndarray:
     labels = as_array(value)
     if (labels != np.round(labels)).any():
-        raise DataError(f"expected whole class numbers, or {len(rows)} targets for each, got fractions")
+        raise DataError(f"expected whole class numbers, or {classes} targets for each, got fractions")
     labels = np.clip(labels, -(2**31), 2**31 - 1).astype(np.int32)
-    check_indices(labels, len(rows), "label")
-    return rows[labels]
+    check_indices(labels, classes, "label")
+    return np.where(labels[..., None] == np.arange(classes), np.float32(1), np.float32(low))
 
 
 def _count(shape: tuple[Any, ...]) -> Node:

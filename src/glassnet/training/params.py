@@ -18,10 +18,11 @@ def name_layers(labels: Iterable[Label]) -> dict[Label, str]:
     for name, count in taken.items():
         if count > 1:
             raise GlassnetError(f"{count} layers are named {name!r}; rename one, or call one layer twice to share it")
-    names, numbers = {}, Counter[str]()
+    names: dict[Label, str] = {}
+    numbers = Counter[str]()
     for label in labels:
-        name = label.name
-        while name is None or (name in taken and not label.name):
+        name = label.name or ""
+        while not name or (name in taken and not label.name):
             numbers[label.kind] += 1
             name = f"{label.kind}{numbers[label.kind]}"
         names[label] = name

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,39 +13,44 @@ from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training import feeding
-from glassnet.training.computation import BULK, Computation
-from glassnet.training.samples import Batch
+from glassnet.training.computation import Computation, Piece, room_for
+from glassnet.training.gate import Gate
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
 
+MOST_SHAPES = 1024
+
 
 class Predictor:
+    """A call on one small array takes a microsecond or two, so a shape that has passed the checks is remembered."""
+
     def __init__(self, model: Model, training: bool) -> None:
-        self.model = model
         with Lowering(training).active() as context:
-            self.computation = plan = Computation(model.engine, context, lower(model.predictions))
-        # A call on one small array takes a microsecond or two, so the common case has a short way.
-        plain = plan.separable and not (plan.timed or plan.checks) and plan.inputs == model.features[:1]
-        plain = plain and model.single_output and len(model.features) == 1
-        self.sample_shape = model.features[0].shape[1:] if plain else None
-        self.dtype = np.dtype(model.features[0].dtype)
-        self.direct: dict[bool, Any] = {}
+            self.computation = Computation(model.engine, context, lower(model.predictions), leading=model.features)
+        self.gate = Gate(self.computation.inputs, self.computation.checks)
+        self.known: dict[tuple[int, ...], tuple[Callable[..., Sequence[np.ndarray]], int, int]] = {}
+        self.draws = itertools.count()
 
-    def predict(self, x: Any) -> Any:
-        if type(x) is np.ndarray and x.dtype == self.dtype and x.shape[1:] == self.sample_shape and x.ndim:
-            rows = len(x)
-            if 0 < rows <= 8 * BULK and x.flags.num & 0x101 == 0x101:  # C-contiguous and aligned
-                if (run := self.direct.get(rows > 1)) is None:
-                    run = self.direct[rows > 1] = self.computation.executable(False, BULK if rows > 1 else 1, 1)[0].run
-                return run((x,), rows)[0]
-        samples = feeding.features(self.model, x)
-        pieces = self.computation.over(samples, at_once=not self.computation.separable)
-        outputs = [joined(node, pieces, place, samples.listed) for place, node in enumerate(self.model.predictions)]
-        return outputs[0] if self.model.single_output else outputs
+    def predict(self, model: Model, x: Any) -> Any:
+        if type(x) is np.ndarray and (known := self.known.get(x.shape)) and (array := self.gate.admit(x)) is not None:
+            run, rows, time = known
+            results = run((array,), rows, time)
+            return results[0] if model.single_output else list(results)
+
+        computation, samples = self.computation, feeding.features(model, x)
+        pieces = list(computation.pieces(samples, at_once=not computation.separable, draw=next(self.draws)))
+        if computation.separable and len(pieces) == len(computation.inputs) == 1 and self.gate.fits(x):
+            rows, time = samples.rows, samples.time
+            if len(self.known) == MOST_SHAPES:
+                self.known = {}
+            executable = computation.executable(False, computation.portions(rows, time)[0], room_for(time))
+            self.known[x.shape] = executable.run, rows, time
+        outputs = [joined(node, pieces, place, samples.listed) for place, node in enumerate(model.predictions)]
+        return outputs[0] if model.single_output else outputs
 
 
-def joined(node: Node, pieces: Sequence[tuple[Batch, Sequence[np.ndarray]]], place: int, listed: bool) -> Any:
+def joined(node: Node, pieces: Sequence[Piece], place: int, listed: bool) -> Any:
     """One output from all the calls: an array, or with `listed` each sample's own steps."""
     if not by_rows(node):
         return pieces[0][1][place][0, ...]

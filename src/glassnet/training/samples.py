@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +16,8 @@ from glassnet.graph.node import FLOAT, INT, Node
 from glassnet.graph.primitive import as_array, dtype_of, native
 from glassnet.graph.sizes import TIME, Size, has_time
 
+BLOCK = 2**20  # values that a pass over the data holds at once
+
 
 class Batch(NamedTuple):
     """Arrays that a back end can take as they are. With `lengths`, the sequences are padded to `time`."""
@@ -21,6 +26,10 @@ class Batch(NamedTuple):
     rows: int
     time: int
     lengths: np.ndarray | None = None
+
+    @property
+    def ragged(self) -> bool:
+        return self.lengths is not None
 
 
 @dataclass
@@ -43,7 +52,7 @@ class Ragged:
 
 
 class Samples:
-    """The data for each input. Memory-mapped arrays stay on disk, and are converted a batch at a time."""
+    """The data for each input. Memory maps and overlapping windows are never copied whole, but a batch at a time."""
 
     def __init__(self, given: Mapping[Node, Any], names: Mapping[Node, str]) -> None:
         self.names = names
@@ -54,13 +63,12 @@ class Samples:
             raise DataError(f"expected the same number of rows in all the data, got {counts}")
         self.rows = min(counts.values())
         self.time, self.lengths = self._lengths()
-        self.ready = self.lengths is None and all(
-            isinstance(column, np.ndarray) and not isinstance(column, np.memmap) for column in self.columns.values()
-        )
+        self.shortest = self.time if self.lengths is None else int(self.lengths.min())
+        self.ready = all(_is_ready(column, x) for x, column in self.columns.items())
 
     def _lengths(self) -> tuple[int, np.ndarray | None]:
         found = {
-            x: column.lengths if isinstance(column, Ragged) else np.full(self.rows, column.shape[1])
+            x: column.lengths if isinstance(column, Ragged) else np.array(column.shape[1:2])
             for x, column in self.columns.items()
             if x.ndim > 1 and has_time(x.shape[1])
         }
@@ -70,38 +78,64 @@ class Samples:
         lengths = found[source]
         for x, own in found.items():
             assert isinstance(x.shape[1], Size)
-            expected = x.shape[1].at(1, lengths)
+            steps, own = np.broadcast_arrays(lengths, own)
+            expected = x.shape[1].at(1, steps)
             if (wrong := np.flatnonzero(own != expected)).size:
                 row = wrong[0]
                 raise DataError(
-                    f"row {row} of {self.names[source]} has {lengths[row]} steps, so expected "
+                    f"row {row} of {self.names[source]} has {steps[row]} steps, so expected "
                     f"{expected[row]} steps in {self.names[x]}, got {own[row]}"
                 )
         return int(lengths.max()), lengths.astype(np.int32) if lengths.min() < lengths.max() else None
 
-    def take(self, rows: slice | np.ndarray = slice(None)) -> Batch:
-        arrays = {x: _typed(column[rows], x, self.names[x]) for x, column in self.columns.items()}
-        count = len(next(iter(arrays.values())))
+    def take(self, rows: slice | np.ndarray = slice(None), inputs: Iterable[Node] | None = None) -> Batch:
+        """Some rows, of all the inputs or of these."""
+        chosen = self.columns if inputs is None else [x for x in inputs if x in self.columns]
+        arrays = {x: _typed(self.columns[x][rows], x, self.names[x]) for x in chosen}
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
         if self.lengths is None:
             return Batch(arrays, count, self.time)
         return Batch(arrays, count, int(self.lengths[rows].max()), self.lengths[rows])
 
-    def batches(self, size: int, rows: np.ndarray | None = None) -> Iterator[Batch]:
+    def batches(
+        self, size: int, rows: np.ndarray | None = None, inputs: Iterable[Node] | None = None
+    ) -> Iterator[Batch]:
         for first in range(0, self.rows if rows is None else len(rows), size):
-            yield self.take(slice(first, first + size) if rows is None else rows[first : first + size])
+            yield self.take(slice(first, first + size) if rows is None else rows[first : first + size], inputs)
+
+    @cached_property
+    def whole(self) -> Batch:
+        """All rows as the same objects each time, so that a back end need move them to its device only once."""
+        return self.take()
 
     def glimpse(self, x: Node) -> np.ndarray:
-        """A few hundred of an input's rows, from all over."""
-        column = self.columns[x]
-        values = column.flat if isinstance(column, Ragged) else column
-        return values[:: max(1, len(values) // 251)]
+        """An input's values where a row holds just one, or else a few hundred rows from all over."""
+        values = _stored(self.columns[x])
+        return values if values.size == len(values) else values[:: max(1, len(values) // 251)]
 
-    def find_non_finite(self, rows: np.ndarray) -> str | None:
-        for row in np.sort(rows):
-            for x, array in self.take(np.array([row])).arrays.items():
-                if not np.isfinite(array).all():
-                    return f"row {row} of {self.names[x]} holds {array[~np.isfinite(array)][0]}"
+    def fingerprint(self) -> str:
+        """Tells these samples from others, without reading them all."""
+        glimpses = (_typed(self.glimpse(x), x, self.names[x]) for x in self.columns)
+        return f"{self.rows} rows with the checksum {sum(zlib.crc32(values.data) for values in glimpses):x}"
+
+    def find_non_finite(self, suspects: Sequence[int] | np.ndarray = ()) -> str | None:
+        """Where the data holds a NaN or an infinity: in one of the `suspects` if they do, or else in any row."""
+        size = max(1, BLOCK // max(_stored(column).size // self.rows for column in self.columns.values()))
+        others = (np.arange(first, min(first + size, self.rows)) for first in range(0, self.rows, size))
+        for rows in itertools.chain([np.sort(suspects)] if len(suspects) else [], others):
+            for x, array in self.take(rows).arrays.items():
+                if not (finite := np.isfinite(array)).all():
+                    place = np.unravel_index(finite.argmin(), finite.shape)
+                    return f"row {rows[place[0]]} of {self.names[x]} holds {array[place]}"
         return None
+
+
+def _stored(column: np.ndarray | Ragged) -> np.ndarray:
+    return column.flat if isinstance(column, Ragged) else column
+
+
+def _is_ready(column: np.ndarray | Ragged, x: Node) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == x.dtype and column.flags.c_contiguous
 
 
 def _is_sequence_list(x: Node, value: Any) -> bool:
@@ -111,22 +145,25 @@ def _is_sequence_list(x: Node, value: Any) -> bool:
 
 def _column(x: Node, value: Any, name: str) -> np.ndarray | Ragged:
     if _is_sequence_list(x, value) and len(value):
-        sequences = [np.asarray(sequence) for sequence in value]
+        try:
+            sequences = [np.asarray(sequence) for sequence in value]
+        except ValueError:
+            raise DataError(f"expected {name} to list sequences of shape {x.shape[1:]}, but steps differ") from None
         for row, sequence in enumerate(sequences):
             if not sequence.ndim or not sequence.size or sequence.shape[1:] != sequences[0].shape[1:]:
                 problem = "is empty" if not sequence.size else f"has the shape {sequence.shape}"
                 raise DataError(f"expected {name} to list sequences of shape {x.shape[1:]}, but row {row} {problem}")
         lengths = np.array([len(sequence) for sequence in sequences])
-        flat = _typed(_shaped(np.concatenate(sequences)[None], x, name)[0], x, name)
+        flat = _typed(_shaped(as_array(np.concatenate(sequences))[None], x, name)[0], x, name)
         return Ragged(flat, lengths) if np.ptp(lengths) else flat.reshape(len(lengths), -1, *flat.shape[1:])
     try:
-        array = _shaped(as_array(value), x, name)
+        array = as_array(value)
     except DataError as error:
-        raise error if name in str(error) else DataError(f"{name}: {error}") from None
-    if isinstance(value, np.memmap) and dtype_of(array) == x.dtype:
-        usable = array.dtype == x.dtype and array.flags.c_contiguous
-        return array if usable else array.view(np.memmap)
-    return array.view(np.memmap) if isinstance(value, np.memmap) else _typed(array, x, name)
+        raise DataError(f"{name}: {error}") from None
+    if _is_ready(array := _shaped(array, x, name), x):
+        return array
+    low, high = np.lib.array_utils.byte_bounds(array)
+    return array if isinstance(value, np.memmap) or array.nbytes > 2 * (high - low) else _typed(array, x, name)
 
 
 def _fits(shape: Sequence[int], expected: Sequence[Any]) -> bool:
@@ -152,10 +189,12 @@ def _shaped(array: np.ndarray, x: Node, name: str) -> np.ndarray:
 
 
 def _typed(array: np.ndarray, x: Node, name: str) -> np.ndarray:
+    if _is_ready(array, x) and array.flags.aligned:
+        return array
     if x.dtype == INT and dtype_of(array) == FLOAT:
         if (wrong := np.argwhere(~(np.abs(array) < 2**31) | (array != np.round(array)))).size:
             raise DataError(f"expected whole numbers in {name}, but row {wrong[0][0]} holds {array[tuple(wrong[0])]}")
     elif x.dtype == INT:
         array = native(array)
     with np.errstate(over="ignore"):
-        return np.require(array, x.dtype, "CAE")
+        return np.require(array, x.dtype, ("C", "A", "E"))

@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from glassnet.graph.elementwise import Elementwise
-from glassnet.graph.loop import scan
+from glassnet.backends.work import operations
 from glassnet.graph.node import Node, topological
 from glassnet.graph.operator import Lowering, Operator, lower
 from glassnet.graph.primitive import input_, param
-from glassnet.graph.reductions import contract, lost_dims
 from glassnet.graph.sizes import Shape, concrete, has_time
 
 if TYPE_CHECKING:
@@ -46,7 +44,7 @@ def table(formats: dict[str, str], rows: Sequence[Sequence[object]], footer: str
 
 
 def summarise(model: Model) -> Table:
-    rows, counted = [], set()
+    rows, counted = [], set[Node]()
     for node in topological(model.outputs):
         if node.op is input_ or isinstance(node.op, Operator):
             own = {x for x in node.inputs if x.op is param} - counted
@@ -66,18 +64,7 @@ def flops(node: Node) -> int:
     operands = {x: x for x in node.inputs}
     with Lowering().active():
         lowered = lower([node], dict(operands))[0]
-    return _count(topological(lowered if isinstance(lowered, list) else [lowered], operands))
-
-
-def _count(nodes: Sequence[Node]) -> int:
-    total = 0
-    for node in nodes:
-        if node.op is scan:
-            steps = _elements(node.inputs[node.attrs["carries"]].shape[:1])
-            total += steps * _count(topological(node.attrs["body"].outputs))
-        elif isinstance(node.op, Elementwise) or lost_dims(node) or node.op is contract:
-            total += _elements((*node.shape, *lost_dims(node))) * (2 if node.op is contract else 1)
-    return total
+    return operations(topological(lowered if isinstance(lowered, list) else [lowered], operands), 1, SUMMARY_TIME)
 
 
 def _elements(shape: Shape) -> int:

@@ -1,0 +1,86 @@
+"""A run's state, and its file: the model's own safetensors, with all that training needs to go on."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from glassnet.errors import FormatError, GlassnetError
+from glassnet.files import write_atomically
+
+if TYPE_CHECKING:
+    from glassnet.training.model import Model
+
+VERSION = 1
+PREFIX = "__checkpoint__"
+GROUPS = ("moments", "best", "states", "tallies")
+
+
+class RunState(NamedTuple):
+    notes: dict[str, Any]  # as JSON can hold them
+    arrays: dict[str, dict[str, np.ndarray]]  # "weights" and each of GROUPS, by name
+
+
+class Checkpoint:
+    """With no path, it keeps nothing."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, resume: bool) -> None:
+        if resume and path is None:
+            raise GlassnetError('resume=True needs the file to go on from, such as checkpoint="run.safetensors"')
+        self.path, self.resume = None if path is None else Path(path), resume
+        if self.path and self.path.suffix.lower() != ".safetensors":
+            raise GlassnetError(f"expected the checkpoint's name to end in .safetensors, got {self.path}")
+
+    def write(self, model: Model, state: RunState) -> None:
+        assert self.path
+        content = bytes(model)
+        tensors = safetensors.numpy.load(content)
+        tensors |= {f"{PREFIX}/{group}/{key}": x for group in GROUPS for key, x in state.arrays[group].items()}
+        metadata = _metadata(content) | {PREFIX: json.dumps({"version": VERSION, **state.notes})}
+        write_atomically(self.path, safetensors.numpy.save(tensors, metadata))
+
+    def read(self, settings: Mapping[str, Any]) -> RunState | None:
+        """The state to go on from, if there is one. A file that cannot be written is reported before any work."""
+        if not self.path:
+            return None
+        if not self.path.exists():
+            if not os.access(self.path.parent, os.W_OK):
+                raise GlassnetError(f"cannot write the checkpoint {self.path}; its folder must exist and be writable")
+            return None
+        if not self.resume:
+            raise GlassnetError(f"the checkpoint {self.path} exists; resume from it, or delete it to start again")
+        content = self.path.read_bytes()
+        try:
+            tensors = safetensors.numpy.load(content)
+            notes = json.loads(_metadata(content)[PREFIX])
+            version, saved = notes["version"], dict(notes["settings"])
+        except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+            raise FormatError(f"{self.path} is not a whole checkpoint; name another file, or delete it") from None
+        if version != VERSION:
+            raise FormatError(f"{self.path} has version {version}, and this glassnet reads {VERSION}; upgrade")
+        if difference := differing(saved, settings):
+            raise GlassnetError(f"{self.path} belongs to another run: {difference}; repeat that call, or start again")
+        arrays = {group: _within(tensors, f"{PREFIX}/{group}/") for group in GROUPS}
+        return RunState(notes, arrays | {"weights": tensors})
+
+
+def differing(expected: Mapping[str, Any], got: Mapping[str, Any]) -> str | None:
+    for key in [*expected, *got]:
+        if expected.get(key) != got.get(key):
+            return f"expected {key} to be {expected.get(key)}, got {got.get(key)}"
+    return None
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+
+
+def _within(tensors: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {key.removeprefix(prefix): array for key, array in tensors.items() if key.startswith(prefix)}

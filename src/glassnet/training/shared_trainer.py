@@ -1,0 +1,111 @@
+"""The training step for ranks that share each batch, with one all-reduce between the gradient and the update."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from glassnet.errors import GlassnetError
+from glassnet.graph import autodiff
+from glassnet.graph.elementwise import select
+from glassnet.graph.node import BOOL, FLOAT, Node, Type, rewrite, topological
+from glassnet.graph.primitive import placeholder
+from glassnet.graph.program import by_rows
+from glassnet.graph.sizes import concrete, has_batch
+from glassnet.nn.optimizers import Optimizer
+from glassnet.training.computation import Computation
+from glassnet.training.feeding import Feed
+from glassnet.training.team import Ranks
+from glassnet.training.trainer import Capacity, Trainer
+
+if TYPE_CHECKING:
+    from glassnet.training.model import Model
+
+
+class SharedTrainer(Trainer):
+    """One program applies the summed gradient of the step before, and then finds this rank's part of the next.
+
+    Two programs would have to hand the weights to each other at every step, through two changes of layout.
+    """
+
+    call_seconds = 0.5  # each step is a native call of its own, and every pause costs a further one
+
+    def __init__(self, model: Model, feed: Feed, optimizer: Optimizer, windowed: bool, ranks: Ranks) -> None:
+        for node in topological(feed.objective.costs):
+            if node.op.name in ("sum", "max") and _has_batch(node.inputs[0]) and not _has_batch(node):
+                raise GlassnetError(f"ranks can share only a mean over the batch, got gn.{node.op.name}; use gn.mean")
+        self.ranks = ranks
+        super().__init__(model, feed, optimizer, windowed)
+
+    def finish(self, tallies: list[Node], statistics: dict[Node, Node], optimizer: Optimizer) -> Computation:
+        self.pending, self.live = (placeholder(Type((), BOOL)) for _ in range(2))
+        self.summed = [placeholder(weight.type) for weight in self.weights]
+        self.totals = [placeholder(Type((), FLOAT), per_step=True) for _ in range(self.costs)]
+        means, shares = tallies[::2], tallies[1::2]
+        self.weigher = self.computed(shares[: self.costs], {})  # run on whole batches, it gives the totals
+
+        first, *others = (mean * (share / total) for mean, share, total in zip(means, shares, self.totals))
+        gradients = autodiff.gradients(sum(others, first), self.weights)
+        sums = [node for mean, share in zip(means, shares) for node in (mean * share, share)]
+        kept = [select(self.live, new, old) for old, new in statistics.items()]
+        updates = {old: select(self.pending, new, old) for old, new in self.updates(optimizer, self.summed).items()}
+        results = rewrite([*kept, *sums, *gradients, *self.carried.after], known=dict(updates))
+        return self.computed(results[len(kept) :], updates | dict(zip(statistics, results)))
+
+    def own(self, capacity: Capacity) -> Capacity:
+        return capacity._replace(batch=-(-capacity.batch // self.ranks.size))
+
+    def snapshot(self, capacity: Capacity) -> Callable[[], None]:
+        return super().snapshot(self.own(capacity))
+
+    def run(self, capacity: Capacity, given: dict[Node, np.ndarray], rows: int, time: int) -> Sequence[np.ndarray]:
+        totals = self.weigher.executable(*capacity).run(self.weigher.arguments(capacity.ragged, given), rows, time)
+        stepwise = {x: given[x] for x in (self.context.key, self.context.first_row) if x in given}
+        stepwise |= {x: np.maximum(total, np.float32(1e-30)) for x, total in zip(self.totals, totals)}
+        shapes = [concrete(weight.shape, 1, 1) for weight in self.weights]
+        ends = np.cumsum([self.tallies, *map(math.prod, shapes)])
+        flat = np.zeros(ends[-1], np.float32)
+        mine = given | {x: flat[a:b].reshape(shape) for x, a, b, shape in zip(self.summed, ends, ends[1:], shapes)}
+        batches = np.split(given[self.order][:rows], range(capacity.batch, rows, capacity.batch))
+        tallies = np.empty((self.tallies, len(batches)), np.float32)
+
+        def advance(step: int, part: slice) -> Sequence[np.ndarray] | None:
+            """Apply the step before, and take some rows of this one. With none, a stand-in row is thrown away."""
+            before, step = slice(max(step - 1, 0), max(step, 1)), min(step, len(batches) - 1)
+            order = batches[step][part]
+            live = bool(given[self.lengths][order].any() if capacity.ragged else len(order))
+            part = part if len(order) else slice(0, 1)
+            mine.update({x: values[step : step + 1] for x, values in stepwise.items()})
+            mine.update({x: given[x][before] for x in (self.rate, self.age)})
+            mine.update({x: given[x][part] for x in self.carried.before if by_rows(x)})
+            mine[self.order], mine[self.live] = batches[step][part], np.array(live)
+            mine[self.context.first_row] = np.array([part.start], np.int32)
+            results = Trainer.run(self, self.own(capacity), mine, len(mine[self.order]), time)
+            mine[self.pending] = np.array(True)
+            return results if len(order) else None
+
+        mine[self.pending] = np.array(False)
+        self.ranks.share(None)  # a rank that failed since the last call says so now
+        with self.ranks.in_step():
+            for step, batch in enumerate(batches):
+                results = advance(step, self.ranks.part(len(batch)))
+                if results is not None and mine[self.live]:
+                    np.concatenate([array.ravel() for array in results[: self.tallies + len(shapes)]], out=flat)
+                else:
+                    flat.fill(0)
+                self.ranks.sum_in_place(flat)
+                tallies[:, step] = flat[: self.tallies]
+            advance(len(batches), slice(0, 0))
+        tallies[::2] /= np.maximum(tallies[1::2], 1e-30)
+        return [*tallies, *self._whole_states(results and results[self.tallies + len(shapes) :])]
+
+    def _whole_states(self, own: Sequence[np.ndarray] | None) -> list[np.ndarray]:
+        of_ranks = [states for states in self.ranks.share(own) if states]
+        return [np.concatenate(parts) if by_rows(x) else parts[0] for x, *parts in zip(self.carried.after, *of_ranks)]
+
+
+def _has_batch(node: Node) -> bool:
+    return any(map(has_batch, node.shape))
