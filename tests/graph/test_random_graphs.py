@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from random_graphs import EXTREMES, assert_matches_oracle, extreme_case, random_case
+from random_graphs import EXTREMES, OPERATORS, assert_matches_oracle, extreme_case, random_case
 
 from glassnet.backends.array import ArrayExecutable, Interpreter
 from glassnet.graph.primitive import Primitive
-from glassnet.graph.program import everything
+from glassnet.graph.program import by_rows, everything
+from glassnet.graph.sizes import concrete
 from glassnet.graph.text import check_graph
 
 SIMPLIFIED_AWAY = {"identity", "stop_gradient", "bounded"}
@@ -51,3 +52,16 @@ def test_a_slightly_wrong_product_is_noticed(monkeypatch):
 def test_float32_numpy_meets_the_bounds_on_extreme_values(name, dtype):
     case = extreme_case(name, dtype)
     assert_matches_oracle(case, ArrayExecutable(case.program, 1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_row_of_a_padded_batch_equals_that_row_alone(seed):
+    case = random_case(seed, "ragged", sorted(set(OPERATORS) - {"centre", "batch_norm", "noise", "scan"}))
+    y = case.program.outputs[0]
+    for row, length in enumerate(case.lengths[: min(case.batch, 3)]):
+        given = {
+            x: array[row:][tuple(map(slice, concrete(x.shape, 1, length)))] if by_rows(x) else array
+            for x, array in zip(case.program.inputs, case.arrays)
+        }
+        (alone,) = Interpreter(1, length, "float64").evaluate([y], given)
+        np.testing.assert_allclose(case.expected[0][row:][tuple(map(slice, alone.shape))], alone, 1e-5, 1e-6)

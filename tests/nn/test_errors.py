@@ -59,6 +59,8 @@ MISTAKES = [
     (lambda: gn.GRU(3)(tokens), "pass tokens through Embedding or one_hot"),
     (lambda: gn.GRU(3)(steps, initial=flat), "initial state of shape (3,) or (batch, 3), got (batch, 6)"),
     (lambda: gn.LSTM(6)(steps, initial=flat), "initial state of 2 parts, got 1"),
+    (lambda: gn.LSTM(6)(steps, initial=[flat] * 3), "initial state of 2 parts, got 3"),
+    (lambda: gn.RNN(6, reverse=True, bidirectional=True), "only one of the two options"),
     (lambda: gn.scan(lambda h, x: h + x, np.zeros(4), steps), "return (state, y)"),
     (lambda: gn.scan(lambda h, x: (x, x), np.zeros(3), steps), "keep the state's shape and type"),
     (lambda: gn.scan(lambda h, x: ((h, h), x), 0.0, steps), "a state nested as"),

@@ -58,6 +58,14 @@ def test_a_padded_batch_equals_its_sequences_one_by_one(name, normal):
         close(found, np.mean([one[weight] for one in alone], 0), 1e-3, 1e-4 * max(1, np.abs(found).max()))
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_saved_model_gives_the_same_results(name, normal, tmp_path):
+    x, xs = gn.Input((None, 3)), [normal(length, 3) for length in LENGTHS]
+    model = gn.Model(x, NETWORKS[name](x), backend="numpy")
+    model.save(tmp_path / "model.safetensors")
+    np.testing.assert_equal(gn.load(tmp_path / "model.safetensors", "numpy").predict(xs), model.predict(xs))
+
+
 @pytest.mark.parametrize(
     "key", [slice(*span) for span in [(2, None, 3), (None, -2), (None, None, -2), (-2, 1, -1), (-4, -1, 2), (3, 0, -1)]]
 )

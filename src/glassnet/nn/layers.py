@@ -228,6 +228,8 @@ class _Recurrent(Layer):
     ) -> None:
         super().__init__(name, trainable)
         self.n, self.norm, self.learn_initial, self.biased = whole(n, "n"), norm, learn_initial, bias
+        if reverse and bidirectional:
+            raise GlassnetError("a bidirectional layer runs in reverse too; give only one of the two options")
         self.directions = {"": False, "_reverse": True} if bidirectional else {"": reverse}
 
     def cell(self) -> Callable[..., Node]:
@@ -244,7 +246,8 @@ class _Recurrent(Layer):
         return roles | dict.fromkeys(self.states * self.learn_initial, ((self.n,), None))
 
     def apply(self, x: Node, initial: Any = None) -> Node:
-        given = [] if initial is None else list(initial) if isinstance(initial, tuple) else [initial]
+        several = isinstance(initial, tuple) or (isinstance(initial, list) and len(self.states) > 1)
+        given = [] if initial is None else list(initial) if several else [initial]
         if given and len(given) != len(self.states):
             raise ShapeError(f"expected an initial state of {len(self.states)} parts, got {len(given)}")
         roles = self.roles(_features(x) if x.ndim == 3 else 1)
