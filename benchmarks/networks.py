@@ -150,6 +150,7 @@ class _Draw(random.Random):
     def network(self, name: str, family: int) -> Network:
         batch = self.size(1, 512)
         normalised = batch >= 8 and self.random() < 0.4  # fewer rows give statistics that magnify rounding errors
+        shape: Shape
         if family == 0:
             shape, layers = (self.size(3, 1500),), self.hidden(self.randint(1, 4), normalised)
         elif family == 3:

@@ -6,13 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from benchmarks.networks import Network
 from benchmarks.worker import System, Worker, WorkerError
 
+LEARNING = "training", "hand_loop"  # the kinds of task whose step is an update
 SECONDS = {"training": 0.2, "hand_loop": 0.1, "prediction": 0.04, "streaming": 0.04}  # for a variant in a round
 HOPELESS = 1.5  # a variant this many times slower than its system's best, after two rounds, is timed no further
 TOLERANCE = 1e-3
+# For the losses of successive steps. The first updates follow a gradient's sign, which magnifies rounding errors.
+STEP_TOLERANCES = 1e-4, 3e-3, 3e-2
 
 
 @dataclass
@@ -41,13 +45,13 @@ def mean_ratio(results: Sequence[Result]) -> float:
     return statistics.geometric_mean(result.ratio for result in results)
 
 
-def disagreement(answers: dict[str, object]) -> str:
+def disagreement(answers: dict[str, object], tolerance: ArrayLike = TOLERANCE) -> str:
     """What is wrong, if any system's numbers differ from the first's."""
     (judged, expected), *others = ((label, np.asarray(answer)) for label, answer in answers.items())
     for label, found in others:
         if found.shape != expected.shape:
             return f"{judged} gives the shape {expected.shape}, but {label} {found.shape}"
-        wrong = ~np.isclose(found, expected, TOLERANCE, TOLERANCE * 1e-2)
+        wrong = ~np.isclose(found, expected, np.asarray(tolerance), 1e-5)
         if wrong.any():
             return f"{judged} gives {expected[wrong][0]:.6g}, but {label} {found[wrong][0]:.6g}"
     return ""
@@ -86,7 +90,8 @@ class Track:
                 for variant, seen in paces[label].items():
                     seen.append(worker.pace(variant, SECONDS[kind]))
         rounds = {label: min(seen.values(), key=statistics.median) for label, seen in paces.items()}
-        return Result(network, rounds, disagreement(dict(zip(workers, answers))))
+        tolerance = STEP_TOLERANCES if kind in LEARNING else TOLERANCE
+        return Result(network, rounds, disagreement(dict(zip(workers, answers)), tolerance))
 
     def close(self) -> None:
         while self.workers:

@@ -9,7 +9,7 @@ from benchmarks import layers
 from benchmarks.markdown import heading, microseconds, row
 from benchmarks.networks import NAMED, Network
 from benchmarks.peak import CORES, peak_flops
-from benchmarks.race import Result, Track, mean_ratio
+from benchmarks.race import LEARNING, Result, Track, mean_ratio
 from benchmarks.startup import Start, first_step
 from benchmarks.worker import System
 
@@ -158,7 +158,7 @@ class Benchmark:
 
 
 def _flops(kind: str, network: Network) -> float:
-    flops = network.flops(training=kind in ("training", "hand_loop"))
+    flops = network.flops(training=kind in LEARNING)
     return flops / network.shape[0] if kind == "streaming" else flops
 
 

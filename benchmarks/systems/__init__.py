@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ PEER_BYTES = 2**23
 
 class Task(NamedTuple):
     answer: Callable[[], object]  # numbers on which all systems must agree, from the starting weights
-    variants: dict[str, Callable[[], object]]  # ways to do the same work, of which the fastest counts
+    variants: Mapping[str, Callable[[], object]]  # ways to do the same work, of which the fastest counts
     steps: int  # in one call of a variant
 
 

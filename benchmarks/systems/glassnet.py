@@ -102,7 +102,7 @@ def hand_loop(network: Network) -> Task:
             weight, bias = params.get(f"{stage.name}.weight"), params.get(f"{stage.name}.bias")
             match stage.layer:
                 case layers.Dense():
-                    h = h @ weight.T + bias
+                    h = gn.dense(h, weight, bias)
                 case layers.Conv(_, _, stride, padding):
                     h = (gn.conv2d if h.ndim == 4 else gn.conv1d)(h, weight, stride, padding, bias=bias)
                 case _:

@@ -16,18 +16,19 @@ Arrays = dict[str, Array]
 
 def _weights(network: Network) -> tuple[Arrays, Arrays]:
     """The learnt weights, as (*window, inputs, outputs), and batch norm's running statistics."""
-    learnt, running = {}, {}
+    learnt: Arrays = {}
+    running: Arrays = {}
     for name, weight in channels_last_weights(network).items():
         axes = (*range(2, weight.ndim), 1, 0) if weight.ndim > 1 else (0,)
         (running if ".running_" in name else learnt)[name] = jnp.array(weight.transpose(axes))
     return learnt, running
 
 
-def _loss(network: Network, learnt: Arrays, running: Arrays, key: Array | None, h: Array, y: Array) -> Any:
+def _loss(network: Network, learnt: Arrays, running: Arrays, key: Any, h: Array, y: Array) -> Any:
     """The loss, and the next running statistics."""
-    running = dict(running)
+    weights, running = learnt | running, dict(running)
     for number, (name, layer, shape) in enumerate(network.stages()):
-        w = {role: learnt.get(f"{name}.{role}") for role in layer.weights(shape)}
+        w = {role: weights[f"{name}.{role}"] for role in layer.weights(shape)}
         rank = len(shape) - 1
         match layer:
             case layers.Dense():

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime import InferenceSession as Session
+from onnxruntime import SessionOptions
 
 from benchmarks import layers
 from benchmarks.networks import Network, Stage
 from benchmarks.systems import Task, repeats
-
-Session = onnxruntime.InferenceSession
 
 GATE_ORDER = {"rnn": [0], "gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}  # ONNX's gates, by their place in PyTorch's order
 ACTIVATIONS = {"cross_entropy": "Softmax", "binary_cross_entropy": "Sigmoid", "mse": "Identity"}
@@ -43,7 +42,8 @@ class Graph:
         )
         self.model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
 
-    def _node(self, operator: str, *inputs: str | np.ndarray, also: tuple[str, ...] = (), **attributes: Any) -> str:
+    def _node(self, operator: str, *inputs: Any, also: tuple[str, ...] = (), **attributes: Any) -> str:
+        """Each input is a value's name, or an array, which becomes a constant."""
         output = f"value {len(self.nodes)}"
         names = [each if isinstance(each, str) else f"{output}.{place}" for place, each in enumerate(inputs)]
         self.constants += [numpy_helper.from_array(each, name) for each, name in zip(inputs, names) if each is not name]
@@ -94,7 +94,7 @@ class Graph:
         return Task(lambda: answer(sessions[1]), variants, steps)
 
     def _session(self, threads: int) -> Session:
-        options = onnxruntime.SessionOptions()
+        options = SessionOptions()
         options.intra_op_num_threads = threads
         return Session(self.model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 

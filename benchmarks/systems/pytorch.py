@@ -46,8 +46,9 @@ class Chain(nn.Module):
             case layers.Dense(n):
                 return kept(nn.Linear(shape[-1], n))
             case layers.Tied(n, encoder):
-                own, weight = kept(nn.ParameterDict({"bias": torch.zeros(n)})), self.get_submodule(encoder).weight
-                return lambda h: torch.addmm(own.bias, h, weight)
+                bias = kept(nn.ParameterDict({"bias": torch.zeros(n)})).get_parameter("bias")
+                weight = self.get_parameter(f"{encoder}.weight")
+                return lambda h: torch.addmm(bias, h, weight)
             case layers.Conv(filters, size, stride, padding):
                 return kept(nn.Conv2d(layers.channels(shape), filters, pair(size), pair(stride), pair(padding, 0)))
             case layers.Pool(kind, size):
@@ -74,7 +75,8 @@ class Chain(nn.Module):
 
 
 def training(network: Network, steps: int | None = None, device: str = "cpu") -> Task:
-    model, loss_of = Chain(network).to(device, memory_format=torch.channels_last), LOSSES[network.loss]
+    model = Chain(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    loss_of = LOSSES[network.loss]
     optimizer = getattr(torch.optim, network.optimizer)(model.parameters(), LEARNING_RATE, foreach=True)
     xs, ys = (torch.from_numpy(array).to(device) for array in prepared_batches(network, steps))
     if network.has(layers.Conv):
