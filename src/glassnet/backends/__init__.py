@@ -63,6 +63,10 @@ def compile_program(
         from glassnet.backends.jax import JaxExecutable
 
         return JaxExecutable(program, batch, ragged)
-    from glassnet.backends.array import ArrayExecutable
+    if backend == "numpy":
+        from glassnet.backends.array import ArrayExecutable
 
-    return ArrayExecutable(program, batch)
+        return ArrayExecutable(program, batch)
+    from glassnet.backends.cpu.executable import CpuExecutable
+
+    return CpuExecutable(program, threads, batch, time)

@@ -1,0 +1,1 @@
+"""The compiler: `plan` turns primitives into loop nests, `emit` writes those as LLVM IR, and `executable` runs it."""

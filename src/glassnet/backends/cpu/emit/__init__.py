@@ -1,0 +1,1 @@
+"""The emitter: a plan written out as LLVM IR."""

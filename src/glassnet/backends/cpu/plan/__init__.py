@@ -1,0 +1,49 @@
+"""The planner: passes from a program of primitives to stages of fused kernels over laid-out buffers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from glassnet.backends.cpu.expressions import Buffer
+from glassnet.backends.cpu.machine import Machine
+from glassnet.backends.cpu.plan.block import block
+from glassnet.backends.cpu.plan.fuse import fuse, prune
+from glassnet.backends.cpu.plan.hoist import hoist_from_loops, hoist_from_steps
+from glassnet.backends.cpu.plan.layout import lay_out
+from glassnet.backends.cpu.plan.lower import lower
+from glassnet.backends.cpu.plan.memory import set_strides
+from glassnet.backends.cpu.plan.pieces import into_pieces
+from glassnet.backends.cpu.plan.split import split
+from glassnet.backends.cpu.plan.stages import into_stages
+from glassnet.backends.cpu.statements import Statement, kernels
+from glassnet.graph.cell import Cell
+from glassnet.graph.program import Program
+from glassnet.graph.sizes import BATCH
+
+
+@dataclass
+class Plan:
+    machine: Machine
+    batch: int
+    prepare: list[Statement]  # runs whenever weights that the step does not update are replaced
+    step: list[Statement]
+    arguments: list[Buffer]
+    cells: dict[Cell, Buffer]
+    buffers: list[Buffer]
+    cycles: float  # a guess at one full step on one thread
+
+
+def make_plan(
+    program: Program, machine: Machine, batch: int, time: int, state: Mapping[Cell, Buffer] | None = None
+) -> Plan:
+    """With `state`, those cells lie in the given buffers, and a step relies on nothing else being left in memory."""
+    body, arguments, cells = lower(program, batch, time, state)
+    body = hoist_from_loops(lay_out(prune(body), machine))
+    prepare, body = hoist_from_steps(body) if state is None else ([], body)
+    body, parts, cycles = split(body, machine)
+    machine = machine._replace(parts=parts)
+    step = into_pieces(into_stages(prune(fuse(block(body, machine)))), BATCH, machine)
+    used = (access.buffer for kernel in kernels([*prepare, *step]) for access in kernel.accesses)
+    buffers = list(dict.fromkeys([*arguments, *cells.values(), *used]))
+    for buffer in buffers:
+        set_strides(buffer, machine)
+    return Plan(machine, batch, list(prepare), step, arguments, cells, buffers, cycles)
