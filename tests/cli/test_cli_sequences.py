@@ -46,4 +46,5 @@ def test_a_convolution_on_text_cannot_see_its_answer(call, refused):
     Path("noise.txt").write_text("".join(np.random.default_rng(0).choice(list("abcd"), 3000)))
     scores = call("train noise.txt --task text --net conv:8:3 --epochs 10 --rate 0.05 --json -o m.safetensors").json
     assert scores["accuracy"] < 0.4
+    assert "give --task text" in refused("train noise.txt -o m.safetensors")
     assert "from the earlier ones" in refused("train noise.txt --net bigru:8 -o m.safetensors")

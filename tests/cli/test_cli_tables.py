@@ -116,8 +116,8 @@ def test_names_stay_text_in_a_spreadsheet_and_a_terminal(call, write_csv):
 def test_an_autoencoder_gives_back_raw_rows(call, write_csv, net):
     cause = np.random.default_rng(0).normal(size=200)
     columns = {f"c{k}": 1000 * k + cause * (k + 1) for k in range(12)}
-    write_csv("cloud.csv", **columns)
-    call(f"train cloud.csv --net {net} --epochs 20 --rate 0.02 -o m.safetensors")
+    write_csv("cloud.csv", **columns, label=cause > 0)
+    assert "left out: label" in call(f"train cloud.csv --net {net} --epochs 20 --rate 0.02 -o m.safetensors").err
     rebuilt = np.array(call("predict m.safetensors cloud.csv").column("prediction_c7"), float)
     assert np.std(rebuilt - columns["c7"]) < 0.4 * np.std(columns["c7"]) and abs(rebuilt.mean() - 7000) < 2
     assert call("evaluate m.safetensors cloud.csv --json").json["loss"] < 0.5

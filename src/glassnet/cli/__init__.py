@@ -11,6 +11,7 @@ from glassnet.errors import GlassnetError
 
 
 def main() -> int:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as the readers expect it
     try:
         status = app(sys.argv[1:] or ["--help"], "glassnet", standalone_mode=False)
         sys.stdout.flush()

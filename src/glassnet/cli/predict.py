@@ -74,9 +74,9 @@ def _answers(model: gn.Model, schema: Schema, outputs: np.ndarray, probabilities
     else:
         texts = np.array([spreadsheet_text(name) for name in class_names(model, schema)], object)
         chosen = texts[class_numbers(model, outputs if model.single_output else [outputs]).ravel()].tolist()
-    # With neither a loss nor a stored task, the outputs may be logits, or no classes at all. So they are all shown.
-    stem, shown = ("p", probabilities) if losses or schema.task else ("output", True)
-    extra = zip(names, outputs.T) if shown else ()
+    is_guess = not schema.task and "cross_entropy" not in losses  # the outputs may be no classes, so all are shown
+    stem = "output" if is_guess and "binary_cross_entropy" not in losses else "p"
+    extra = zip(names, outputs.T) if probabilities or is_guess else ()
     return {"prediction": chosen, **{f"{stem}_{name}": _numbers(column) for name, column in extra}}
 
 

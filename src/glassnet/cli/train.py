@@ -18,7 +18,7 @@ from glassnet.cli.team import Team
 from glassnet.data import Options, Samples, load
 from glassnet.data.source import format_suffix
 from glassnet.data.table import listing
-from glassnet.errors import GlassnetError
+from glassnet.errors import DataError, GlassnetError
 from glassnet.nn.optimizers import Optimizer
 
 FEW_ROWS = 1000
@@ -63,10 +63,14 @@ def prepare(
 
 def _read_new(network: networks.Recipe, source: str, targets: str | None, options: Options) -> Samples:
     is_table = targets or options.target or options.sequence or options.task
-    if networks.is_recurrent(network) and format_suffix(Path(source)) == ".txt" and not is_table:
-        options = replace(options, task="text")
+    may_be_text = format_suffix(Path(source)) == ".txt" and Path(source).is_file() and not is_table
+    if may_be_text and networks.is_recurrent(network):
+        return load(source, options=replace(options, task="text"))
     supervised = network not in presets.AUTOENCODERS
-    samples = load(source, targets, replace(options, target_optional=not supervised), with_targets=supervised)
+    try:
+        samples = load(source, targets, replace(options, target_optional=not supervised), with_targets=supervised)
+    except DataError as error:
+        raise DataError(f"{error}. For running text, give --task text") if may_be_text else error from None
     if supervised:
         check_targets(samples)
     return samples

@@ -25,7 +25,7 @@ class Samples:
     targets: np.ndarray | None  # classes are positions in `schema.classes`
     schema: Schema
     row_names: list[str] | None = None
-    unused: list[str] = field(default_factory=list)  # columns that are neither inputs nor targets
+    unused: list[str] = field(default_factory=list)  # columns that were read as neither inputs nor targets
     prepared_digits: bool = False
 
     def labels_as_written(self) -> np.ndarray | None:
@@ -69,7 +69,7 @@ def load(
     if with_targets and roles.targets:
         schema = schema if schema.task else learn_targets(roles.targets, table, options, schema)
         targets = encode_targets(roles.targets, table, schema)
-    used = {column.name for column in roles.inputs + roles.targets}
+    used = {column.name for column in roles.inputs + roles.targets * with_targets}
     unused = [column.name for column in table.columns if column.name not in used]
     return Samples(table.source, inputs, targets, schema, row_names, unused, table.prepared_digits)
 
