@@ -77,6 +77,7 @@ MISTAKES = [
     (lambda: gn.relu([1j]), "expected real numbers"),
     (lambda: gn.relu(gn.Dense(2)), "got a Dense"),
     (lambda: gn.jit(gn.relu)(np.array([2**40])), "must fit in 32 bits"),
+    (lambda: gn.relu(np.array([2**31], np.uint32)), "must fit in 32 bits"),
     (lambda: gn.jit(gn.relu, backend="gpu"), "got 'gpu'"),
     (lambda: gn.jit(lambda x: x + flat)(1.0), "given no value"),
     (lambda: gn.Adam(-1), "the learning rate must be a number of at least 0"),

@@ -1,5 +1,6 @@
 """Calling a compiled function."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,17 @@ def test_it_compiles_once_for_each_signature():
     for args, expected, count in calls:
         np.testing.assert_array_equal(compiled(*args), expected)
         assert len(traced) == count
+
+
+def test_a_call_that_resembles_the_last_is_not_mistaken_for_it():
+    x = np.arange(4, dtype=np.float32).reshape(2, 2)
+    unaligned = np.frombuffer(b"-" + x.tobytes(), np.float32, offset=1).reshape(2, 2)
+    arrays = [x, x.T, x[0], x > 0, x.astype(int), x.astype(">f4"), unaligned, 1, 1.5, np.float32(2), np.int8(3)]
+    trees = [*arrays, True, None, "a", "b", [], {}, [x], (x,), [x, x], (x, x), Pair(x, x), {"a": x}, {'"]\n': x}]
+    echo, unaided = gn.jit(lambda tree: tree), lambda tree: gn.jit(lambda tree: tree, "numpy")(tree)
+    for first, second in itertools.product(trees, repeat=2):
+        echo(first)
+        assert repr(echo(second)) == repr(unaided(second))
 
 
 def test_results_are_the_caller_s_own(backend):

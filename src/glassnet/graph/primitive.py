@@ -12,7 +12,8 @@ from glassnet.graph.cell import Cell
 from glassnet.graph.node import BOOL, FLOAT, INT, Label, Node, Op, Type
 from glassnet.graph.sizes import Dim, Shape
 
-_NATIVE = frozenset(map(np.dtype, (FLOAT, INT, BOOL)))
+READY = 0x101  # in an array's flags: C-contiguous and aligned
+_DTYPES = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
 
 Gradient = Callable[..., Sequence[Node | None]]
 
@@ -90,7 +91,7 @@ def parameter(cell: Cell, label: Label | None = None) -> Node:
 
 def dtype_of(array: np.ndarray) -> str:
     try:
-        return {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}[array.dtype.kind]
+        return _DTYPES[array.dtype.kind]
     except KeyError:
         raise DataError(f"expected real numbers, got an array of {array.dtype}; convert it first") from None
 
@@ -111,13 +112,12 @@ def as_array(value: Any) -> np.ndarray:
 
 def native(value: Any) -> np.ndarray:
     """A contiguous array of one of the three types that graphs compute in."""
-    if type(value) is np.ndarray and value.dtype in _NATIVE and value.size and value.flags.num & 0x101 == 0x101:
-        return value  # C-contiguous and aligned already
-    array = as_array(value)
+    array = value if type(value) is np.ndarray and value.size else as_array(value)
     dtype = dtype_of(array)
-    if dtype == INT and not np.can_cast(array.dtype, INT) and (array.min() < -(2**31) or array.max() >= 2**31):
+    converted = array.astype(dtype, "C", copy=array.flags.num & READY != READY)
+    if dtype == INT and converted is not array and np.count_nonzero(converted != array):
         raise DataError(f"integers must fit in 32 bits, got {array.min()} to {array.max()}; pass floats")
-    return np.require(array, dtype, ["C", "A", "E"])
+    return converted
 
 
 def constant(value: Any) -> Node:

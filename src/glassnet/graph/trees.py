@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 Structure = Hashable  # None for a leaf, (value, None, None) for a fixed value, else (type, keys, the children's)
 
 FIXED: tuple[type, ...] = (str, type(None))
@@ -13,28 +11,18 @@ FIXED: tuple[type, ...] = (str, type(None))
 def flatten(tree: Any, fixed: tuple[type, ...] = FIXED) -> tuple[list[Any], Structure]:
     """The leaves, and all else. Values of the `fixed` types belong to the structure."""
     leaves: list[Any] = []
-    return leaves, _walk(tree, leaves, fixed)
 
-
-def _walk(part: Any, leaves: list[Any], fixed: tuple[type, ...]) -> Any:
-    kind, keys = type(part), None
-    if kind is tuple or kind is list:
-        pass
-    elif kind is dict or isinstance(part, Mapping):
-        kind, keys, part = dict, tuple(part), part.values()
-    elif isinstance(part, fixed):
-        return part, None, None
-    elif not isinstance(part, list | tuple):
+    def walk(part: Any) -> Any:
+        if isinstance(part, list | tuple):
+            return type(part), None, tuple(map(walk, part))
+        if isinstance(part, Mapping):
+            return dict, tuple(part), tuple(map(walk, part.values()))
+        if isinstance(part, fixed):
+            return part, None, None
         leaves.append(part)
         return None
-    children: list[Structure] = []
-    for item in part:
-        if type(item) is np.ndarray:  # every call of a compiled function comes by here, so spare it the recursion
-            leaves.append(item)
-            children.append(None)
-        else:
-            children.append(_walk(item, leaves, fixed))
-    return kind, keys, tuple(children)
+
+    return leaves, walk(tree)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

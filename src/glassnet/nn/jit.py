@@ -18,9 +18,11 @@ from glassnet.graph.primitive import as_array, constant, native, placeholder
 from glassnet.graph.program import index_checks, make_program
 from glassnet.nn.control import value_and_grad
 from glassnet.nn.define import fresh_keys
+from glassnet.nn.signature import Matcher, matcher
 
 MOST_SHAPES = 64  # compiled versions that one function keeps
 _FIXED = (*trees.FIXED, bool)
+_Run = Callable[[list[np.ndarray]], Any]
 
 
 @dataclass
@@ -46,29 +48,29 @@ def jit(f: Callable[..., Any], backend: str | None = None, threads: int | None =
     check_choice(backend, threads)
 
     @functools.lru_cache(MOST_SHAPES)
-    def compiled(structure: trees.Structure, *types: Any) -> Callable[[list[np.ndarray]], Any]:
+    def compiled(structure: trees.Structure, *types: Any) -> tuple[Matcher, _Run]:
         inputs = [placeholder(Type(shape, dtype.name)) for shape, dtype in types]
-        args, *kwargs = trees.unflatten(structure, inputs)
-        return _compile(functools.partial(f, *args, **dict(*kwargs)), inputs, backend, threads)
+        args, kwargs = trees.unflatten(structure, inputs)
+        return matcher(structure, types), _compile(lambda: f(*args, **kwargs), inputs, backend, threads)
+
+    latest: Any = (lambda _: None), None
 
     @functools.wraps(f)
     def call(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs) if kwargs else (args,), _FIXED)
-        arrays, types = [], []
-        for leaf in leaves:
-            if type(leaf) is Node:
+        nonlocal latest
+        match, run = latest
+        if (arrays := match((args, kwargs))) is None:
+            leaves, structure = trees.flatten((args, kwargs), _FIXED)
+            if Node in map(type, leaves):
                 return f(*args, **kwargs)
-            array = native(leaf)
-            arrays.append(array)
-            types.append((array.shape, array.dtype))
-        return compiled(structure, *types)(arrays)
+            arrays = list(map(native, leaves))
+            _, run = latest = compiled(structure, *((x.shape, x.dtype) for x in arrays))
+        return run(arrays)
 
     return call
 
 
-def _compile(
-    f: Callable[[], Any], inputs: list[Node], backend: str | None, threads: int | None
-) -> Callable[[list[np.ndarray]], Any]:
+def _compile(f: Callable[[], Any], inputs: list[Node], backend: str | None, threads: int | None) -> _Run:
     token = effects.set(own := Effects())
     try:
         outputs, structure = trees.flatten(f())
