@@ -11,7 +11,7 @@ import numpy as np
 from glassnet.backends.cpu.emit.entry import WEIGHTS, Entry
 from glassnet.backends.cpu.emit.team import POOL
 from glassnet.backends.cpu.plan import make_plan
-from glassnet.backends.cpu.plan.split import MUSTER
+from glassnet.backends.cpu.plan.costs import MUSTER
 from glassnet.backends.cpu.statements import Kernel, kernels
 from glassnet.backends.cpu.target import Target
 from glassnet.backends.cpu.threads import default_threads, pool
@@ -73,11 +73,13 @@ class CpuExecutable:
         with self.lock:
             if self.seen != Cell.latest[0]:
                 self._fetch_cells()
-            if self.program.updates:
                 self._lend_cells()  # first, so that an interrupt after the call loses nothing
             if rows >= self.fewest_shared_rows:
                 pool().wake(self.threads)
             self._run(self.address, (*arrays, *outputs), rows, time)
+            if self.seen != Cell.latest[0]:  # another thread may have read the weights halfway
+                self._lend_cells()
+                self.seen = 0
         if self.padded:
             sizes = [concrete(_own(y), min(rows, self.batch), time) for y in self.program.outputs]
             outputs = [np.asarray(y[:, *map(slice, size)], order="C") for y, size in zip(outputs, sizes)]
@@ -106,17 +108,20 @@ class CpuExecutable:
     def _lend_cells(self) -> None:
         for cell in self.program.updates:
             cell.lend(self.views[cell].view)
-            self.versions[cell] = cell.version
+            self.seen = self.versions[cell] = cell.version
 
     def snapshot(self) -> Callable[[], None]:
         with self.lock:
-            self._fetch_cells()
+            if self.seen != Cell.latest[0]:
+                self._fetch_cells()
+                self._lend_cells()
             saved, versions = self.weights.copy(), dict(self.versions)
 
         def restore() -> None:
             with self.lock:
-                self.weights[:], self.versions, self.seen = saved, dict(versions), -1
+                self.weights[:], self.versions = saved, dict(versions)
                 self._lend_cells()
+                self.seen = -1
 
         return restore
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -53,29 +55,31 @@ class Target:
     @functools.cached_property
     def machine(self) -> Machine:
         """The registers that LLVM uses here show the width of the vectors."""
-        with _lock:
-            assembly = self.llvm_machine().emit_assembly(llvm.parse_assembly(_PROBE, llvm.create_context()))
+        with self._parsed(_PROBE) as (module, machine):
+            assembly = machine.emit_assembly(module)
         if self.architecture == "x86_64":
             return Machine(16, 32) if "zmm" in assembly else Machine(8 if "ymm" in assembly else 4, 16)
         return Machine(4, 32 if self.architecture in ("aarch64", "arm64") else 16)
 
-    def optimised(self, ir: str) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
-        """The emitter has done the vectorising and unrolling, so few passes are needed, and compiling is quick."""
-        machine = self.llvm_machine()
-        module = llvm.parse_assembly(ir, llvm.create_context())
-        module.triple, module.data_layout = self.triple, str(machine.target_data)
-        module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_loop_rotate_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return module, machine
+    @contextmanager
+    def _parsed(self, ir: str) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+        """In a context of its own, as one never frees its constants."""
+        with _lock, self.llvm_machine() as machine, llvm.create_context() as context:
+            with llvm.parse_assembly(ir, context) as module:
+                module.triple, module.data_layout = self.triple, str(machine.target_data)
+                module.verify()
+                yield module, machine
 
     def compile(self, ir: str) -> bytes:
+        """The emitter has done the vectorising and unrolling, so few passes are needed, and compiling is quick."""
+
         def make() -> bytes:
-            with _lock:
-                module, machine = self.optimised(ir)
+            with self._parsed(ir) as (module, machine), llvm.create_new_module_pass_manager() as passes:
+                passes.add_sroa_pass()
+                passes.add_loop_rotate_pass()
+                passes.add_simplify_cfg_pass()
+                with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+                    passes.run(module, builder)
                 return machine.emit_object(module)
 
         return cached(f"{self} {llvm.llvm_version_info} {ir}", make)
@@ -84,7 +88,7 @@ class Target:
         """The code lives as long as the engine does."""
         code = self.compile(ir)
         with _lock:
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), self.llvm_machine())
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.llvm_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
         return engine

@@ -8,14 +8,16 @@ from glassnet.backends.cpu.statements import Kernel, Loop, Statement, written
 
 PER_CYCLE = 2  # vector instructions
 ACROSS_LANES = 5  # to reduce one vector to a number
+MUSTER = 12_000  # what a step must save to be worth its threads
 DOT_PENALTY = 1.3  # when both operands of a product are vectors, a tile reuses less of what it loads
 
 
 def cycles(kernel: Kernel, vector: Axis | None, machine: Machine) -> float:
     """One run of a kernel whose buffers all suit it."""
+    vectors = machine.vectors(vector.room) if vector else 1
 
     def steps(axes: Sequence[Axis]) -> int:
-        return volume(axes) // vector.room * machine.vectors(vector.room) if vector in axes else volume(axes)
+        return volume(axes) // vector.room * vectors if vector and vector in axes else volume(axes)
 
     term: float = kernel.term_cost
     if kernel.factors and all(vector in factor.axes for factor in kernel.factors):

@@ -25,7 +25,7 @@ def inlined(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
         if name in VIEWS:
             inline = depth[node] < 2 * MOST_DEPTH or not node.inputs
         elif isinstance(node.op, Elementwise) or name == "gather":
-            inline = reads[node] < (HOT if node in cheap else MANY) and depth[node] < MOST_DEPTH
+            inline = reads[node] < (HOT if node in cheap or _spreads(node) else MANY) and depth[node] < MOST_DEPTH
         else:  # the taps of a convolution's gradient are added into place as they come
             inline = name == "contract" and node in folded and reads[node] == 1
         if inline:
@@ -48,6 +48,12 @@ def _reads(node: Node, place: int) -> int:
         return MANY if spread or (name, place) == ("gather", 0) else 1
     broadcasts = name == "broadcast" or isinstance(node.op, Elementwise)
     return MANY if broadcasts and product(x.shape) != product(node.shape) else 1
+
+
+def _spreads(node: Node) -> bool:
+    """One instruction on operands that are all smaller than the result, which is quicker than loading that."""
+    smaller = all(product(x.shape) != product(node.shape) for x in node.inputs)
+    return smaller and isinstance(node.op, Elementwise) and node.op.name not in COSTS
 
 
 def _cheap(order: Sequence[Node]) -> set[Node]:

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Index, Substitution, load, volume
 from glassnet.backends.cpu.machine import Machine
-from glassnet.backends.cpu.plan.costs import Changes, cycles
+from glassnet.backends.cpu.plan.costs import MUSTER, Changes, cycles
 from glassnet.backends.cpu.plan.labelling import Tie, best_labels
 from glassnet.backends.cpu.statements import Kernel, Statement, Store, expanded, kernels
+from glassnet.graph.sizes import has_batch
 
 # Cycles for each element that does not lie beside its neighbour in the vector.
 TRANSPOSED, GATHERED, SCATTERED, PREPARED = 0.3, 1.0, 1.5, 0.01
+UNKNOWN_SIZE = 1.25
 LIGHT = 12  # instructions: a kernel of no more may be unrolled to transpose its own operands
 
 
@@ -20,7 +22,7 @@ def lay_out(body: Sequence[Statement], machine: Machine) -> list[Statement]:
     costs: dict[Kernel | Buffer, dict] = {}
     ties = []
     for kernel in kernels(body):
-        own = {v: cycles(kernel, v, machine) * volume(kernel.outer) for v in (kernel.reduced + kernel.axes)[::-1]}
+        own = {v: _cycles(kernel, v, machine) for v in (kernel.reduced + kernel.axes)[::-1]}
         costs[kernel] = dict(sorted(own.items(), key=lambda item: item[1])) or {None: 0}
         for place, access in enumerate(kernel.accesses):
             dimensions = costs.setdefault(access.buffer, dict.fromkeys(_dimensions(access.buffer), 0))
@@ -30,6 +32,15 @@ def lay_out(body: Sequence[Statement], machine: Machine) -> list[Statement]:
         if isinstance(buffer, Buffer):
             buffer.inner = inner
     return expanded(body, {kernel: _packed(replace(kernel, vector=labels[kernel])) for kernel in kernels(body)})
+
+
+def _cycles(kernel: Kernel, vector: Axis, machine: Machine) -> float:
+    own = cycles(kernel, vector, machine) * volume(kernel.outer)
+    if isinstance(vector.size, int):
+        return own
+    # A size that only run time knows may be far below its room, and threads will want to share the batch.
+    shared = machine.parts * machine.vectors(-(-vector.room // machine.parts)) / machine.vectors(vector.room)
+    return own * UNKNOWN_SIZE * (shared if has_batch(vector.size) and own > MUSTER else 1)
 
 
 def _dimensions(buffer: Buffer) -> list[int | None]:

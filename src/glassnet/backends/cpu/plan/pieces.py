@@ -7,7 +7,8 @@ from glassnet.backends.cpu.expressions import Axis, Buffer, volume
 from glassnet.backends.cpu.machine import OWN_CACHE, Machine
 from glassnet.backends.cpu.statements import Kernel, Pieces, Stage, Statement, kernels, read, written
 
-FEWEST_USES = 16  # of a weight by one sample, or its kernel needs the whole batch to be fast
+FEWEST_USES = 128  # of each weight within a piece, or fetching the weights would show
+MOST_NEEDED = 8  # a kernel that needs more samples for that takes the whole batch
 
 
 def into_pieces(body: Sequence[Statement], batch: object, machine: Machine) -> list[Statement]:
@@ -44,9 +45,7 @@ class _Runs:
         axis = found[0]
         if kernel.split is not (axis if self.machine.parts > 1 else None):
             return None
-        work = volume(kernel.axes + kernel.reduced) // axis.room * 4
-        shared = [kernel.footprint(x) for x in kernel.accesses if axis not in x.axes]
-        return axis if not kernel.factors or all(work >= FEWEST_USES * size for size in shared) else None
+        return axis if _fewest_samples(kernel, axis) <= MOST_NEEDED else None
 
     def fits(self, kernel: Kernel, axis: Axis) -> bool:
         """Whether each sample needs only its own values from the run."""
@@ -64,13 +63,12 @@ class _Runs:
         each = {x.buffer: k.footprint(x) // axis.room for x, k, axis in accesses if axis in x.axes}
         share = max(self.machine.shares(next(iter(run.values())))) if run else 0
         most = max(1, OWN_CACHE // 2 // max(1, sum(each.values())))
-        if len(run) < 2 or 2 * most > share:
+        size = max([1 << most.bit_length() - 1, *(_fewest_samples(*item) for item in run.items())])
+        if written(run).isdisjoint(read(run)) or 2 * size > share:
             self.result += run
         else:
-            size = 1 << most.bit_length() - 1
             self.result.append(Pieces(size, list(run), run))
-            inside = Counter(x.buffer for x, _, axis in accesses if x.dimension(axis) is not None)
-            made = written(run)
+            inside, made = Counter(x.buffer for x, _, axis in accesses if x.dimension(axis) is not None), written(run)
             for x, _, axis in accesses:
                 buffer, d = x.buffer, x.dimension(axis)
                 private = buffer.home == "arena" and buffer in made and inside[buffer] == self.uses[buffer]
@@ -79,6 +77,12 @@ class _Runs:
                     buffer.room = (*buffer.room[:d], size * self.machine.parts, *buffer.room[d + 1 :])
         self.result += self.later
         self.run, self.later = {}, []
+
+
+def _fewest_samples(kernel: Kernel, axis: Axis) -> int:
+    weights = max((kernel.footprint(x) // 4 for x in kernel.accesses if axis not in x.axes), default=0)
+    needed = -(-FEWEST_USES * weights * axis.room // volume(kernel.axes + kernel.reduced)) if kernel.factors else 1
+    return 1 << (max(1, needed) - 1).bit_length()
 
 
 def _depends(statement: Statement, earlier: Sequence[Statement]) -> bool:

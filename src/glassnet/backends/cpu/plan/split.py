@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, Index, load, volume
 from glassnet.backends.cpu.machine import Machine
-from glassnet.backends.cpu.plan.costs import Changes, cycles
+from glassnet.backends.cpu.plan.costs import MUSTER, Changes, cycles
 from glassnet.backends.cpu.plan.labelling import Tie, best_labels
 from glassnet.backends.cpu.statements import PART, Kernel, Statement, Store, expanded, kernels
 
 READ, MOVED = 1 / 48, 0.15  # cycles for a byte from the core's own cache, and from another core's
 BARRIER = 400  # for each buffer that needs one; several share a real barrier
-MUSTER = 12_000  # a step must save this many cycles to be worth its threads
 
 
 class Split(NamedTuple):
