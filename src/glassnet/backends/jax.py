@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from glassnet.backends.array import Array
+from glassnet.backends.channels_last import channels_last
 from glassnet.backends.jax_interpreter import JaxInterpreter
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
@@ -23,6 +24,8 @@ class JaxExecutable:
     """XLA compiles for exact shapes, so rows and lengths are padded to a power of two where no result can tell."""
 
     def __init__(self, program: Program, batch: int, ragged: bool = False) -> None:
+        nodes, count = channels_last([*program.outputs, *program.updates.values()]), len(program.outputs)
+        program = Program(program.inputs, tuple(nodes[:count]), dict(zip(program.updates, nodes[count:])))
         self.program, self.batch, self.ragged = program, batch, ragged
         self.pads_rows = not program.updates and not mixes_samples(program.outputs)
         # On a CPU, XLA runs a convolution many times slower within a loop.

@@ -1,21 +1,23 @@
 """The interpreter under JAX: the few primitives that differ from NumPy's, or that XLA has a faster form of."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
 from glassnet.backends.array import Array, Interpreter
+from glassnet.backends.jax_convolutions import as_convolution, transposed
 from glassnet.graph.body import Body
 from glassnet.graph.cell import Cell
 from glassnet.graph.loop import parts
-from glassnet.graph.node import FLOAT, Node, topological
-from glassnet.graph.reductions import Labels, contract
+from glassnet.graph.node import INT, Node, topological
 from glassnet.graph.sizes import Shape
-from glassnet.graph.structure import Window, fold, unfold
+from glassnet.graph.structure import Window
+
+MOST_TAPS = 16
 
 
 class JaxInterpreter(Interpreter):
@@ -28,28 +30,9 @@ class JaxInterpreter(Interpreter):
     def run(self, order: Sequence[Node], outputs: Sequence[Node], values: dict[Node, Array]) -> list[Array]:
         # XLA drops what nothing uses, so patches that only convolutions read are never made.
         for node in order:
-            convolved = self.convolved(node, values)
+            convolved = as_convolution(node, values, self.sizes)
             values[node] = self.apply(node, values) if convolved is None else convolved
         return [values[node] for node in outputs]
-
-    def convolved(self, node: Node, values: Mapping[Node, Array]) -> Array | None:
-        """A product with patches is a convolution or its weights' gradient, and a folded one its input's."""
-        if node.op is contract:
-            for side, x in enumerate(node.inputs):
-                of_x, of_other, of_result = (node.attrs["labels"][place] for place in (side, 1 - side, 2))
-                if x.op is unfold:
-                    image, other, windows = values[x.inputs[0]], values[node.inputs[1 - side]], x.attrs["windows"]
-                    if forward := _convolution(windows, of_x, of_other, of_result):
-                        return forward(image, other)
-                    if forward := _convolution(windows, of_x, of_result, of_other):
-                        return _transposed(partial(forward, image), self.sizes(node.shape), other)
-        if node.op is fold and (product := node.inputs[0]).op is contract:
-            labels = product.attrs["labels"]
-            for side, x in enumerate(product.inputs):
-                if forward := _convolution(node.attrs["windows"], labels[2], labels[side], labels[1 - side]):
-                    weight, g = values[x], values[product.inputs[1 - side]]
-                    return _transposed(partial(forward, weight=weight), self.sizes(node.shape), g)
-        return None
 
     def param(self, cell: Cell) -> Array:
         return self.cells[cell]
@@ -75,7 +58,14 @@ class JaxInterpreter(Interpreter):
         return x
 
     def fold(self, x: Array, windows: Sequence[Window], shape: Shape) -> Array:
-        return _transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
+        return transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
+
+    def reduce_max(self, x: Array, axes: tuple[int, ...]) -> Array:
+        if x.dtype != INT or math.prod(x.shape[axis] for axis in axes) > MOST_TAPS:
+            return x.max(axes)
+        for axis in sorted(axes, reverse=True):  # which tap of a pool won: XLA vectorises this, but not a reduction
+            x = functools.reduce(jnp.maximum, jnp.unstack(x, axis=axis))
+        return x
 
     def scatter_add(self, x: Array, *indices: Array, shape: Shape) -> Array:
         whole = jnp.zeros(self.sizes(shape), x.dtype)
@@ -91,33 +81,3 @@ class JaxInterpreter(Interpreter):
 
         final, stacked = lax.scan(step, initial, xs, reverse=reverse)
         return [*final, *stacked]
-
-
-def _transposed(linear: Callable[[Array], Array], shape: tuple[int, ...], g: Array) -> Array:
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, FLOAT))(g)[0]
-
-
-class _Convolution(NamedTuple):
-    windows: Sequence[Window]
-    layout: lax.ConvDimensionNumbers
-
-    def __call__(self, image: Array, weight: Array) -> Array:
-        strides, dilations = [w.stride for w in self.windows], [w.dilation for w in self.windows]
-        return lax.conv_general_dilated(image, weight, strides, "VALID", None, dilations, self.layout)
-
-
-def _convolution(windows: Sequence[Window], of_patches: Labels, of_weight: Labels, of_y: Labels) -> _Convolution | None:
-    """The convolution that a contraction with these labels is, if it is one."""
-    of_image, taps = of_patches[: -len(windows)], of_patches[-len(windows) :]
-    places = [of_image[window.axis] for window in windows]
-    rest = [label for label in of_image if label not in places]
-    rows, channels = [label for label in rest if label in of_y], [label for label in rest if label not in of_y]
-    filters = [label for label in of_y if label not in of_patches]
-    roles = (*rows, *channels, *places), (*filters, *channels, *taps), (*rows, *filters, *places)
-    labels = of_image, of_weight, of_y
-    if not len(rows) == len(channels) == len(filters) == 1 or any(
-        sorted(a) != sorted(b) for a, b in zip(roles, labels)
-    ):
-        return None
-    layout = (tuple(map(own.index, role)) for role, own in zip(roles, labels))
-    return _Convolution(windows, lax.ConvDimensionNumbers(*layout))
