@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from view.pointing import outlined, panel, pixels, point_at, read, section
 
 import glassnet as gn
+from glassnet.graph.sizes import concrete
 
 random = np.random.default_rng(0)
 
@@ -159,6 +160,15 @@ def test_a_loss_of_the_users_own_and_a_binary_one(visit):
     assert page.locator(".bars .rows > div > :last-child").all_inner_texts() == [f"{1 - chance:.2%}", f"{chance:.2%}"]
 
 
+@pytest.mark.parametrize("name", ["trained-mnist-mlp", "lstm-norm-h0", "ops-shape"])
+def test_loaded_models(name, shared, visit):
+    model = gn.load(shared / f"kann/cases/{name}.kan", backend="numpy")
+    x = random.random(concrete(model.features[0].shape, 3, 5))
+    layers = section(visit(model.inspect(x)), "Layers")
+    index, value = read(layers.locator(".panels .panel:has(.stats)").last, 0, 1)
+    assert value == pytest.approx(model.predict(x)[0][index], rel=1e-4)
+
+
 def test_tokens_with_a_class_for_each_step(visit):
     x = gn.Input((None,), dtype="int32")
     model = gn.Model(x, gn.Dense(5)(gn.GRU(6)(gn.Embedding(5, 3)(x))), loss="cross_entropy", backend="numpy")
@@ -167,6 +177,16 @@ def test_tokens_with_a_class_for_each_step(visit):
     assert pixels(panel(page, "gru1")).shape[:2] == (7, 6)
     assert pixels(panel(page, "saliency")).shape[:2] == (7, 3)
     assert sum(int(cell) for cell in page.locator(".confusion td").all_inner_texts() if cell != "·") == 7 + 2 + 4
+
+
+def test_attention_over_unequal_lengths_with_a_scalar_output(visit):
+    x = gn.Input((None, 4))
+    attended = gn.softmax(gn.Dense(4)(x) @ gn.transpose(x, (0, 2, 1))) @ x
+    model = gn.Model(x, gn.mean(attended, axis=1)[:, 0], loss="mse", backend="numpy")
+    sequences = [random.normal(size=(length, 4)) for length in (3, 7)]
+    layers = section(visit(model.inspect(sequences, [0.5, 1.5])), "Layers")
+    assert float(point_at(panel(layers, "getitem"), 0, 0)) == pytest.approx(model.predict(sequences[:1])[0], abs=1e-5)
+    assert outlined(panel(layers, "input").first.locator(".field")) == (0, 0, 3, 4)
 
 
 def test_without_data_it_shows_the_graph_and_weights(visit):

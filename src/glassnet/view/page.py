@@ -7,12 +7,12 @@ import json
 import re
 import zlib
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(?:\./)?([\w./]+)\.js";\n', re.MULTILINE)
 
 
 @cache
@@ -72,4 +72,4 @@ def document(view: str, title: str, spec: dict[str, Any]) -> bytes:
 
 
 def _read(name: str) -> str:
-    return (files("glassnet.view") / "js" / name).read_text(encoding="utf-8")
+    return (Path(__file__).parent / "js" / name).read_text(encoding="utf-8")

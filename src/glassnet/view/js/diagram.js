@@ -37,16 +37,18 @@ export function diagramSection(stages, visit) {
 }
 
 /**
- * A stage stands one column after its last operand, in the first row that is free.
+ * A stage stands one column after its last operand, in the first free row from that of its highest.
  * @param {Stage[]} stages
  */
 function placeStages(stages) {
-  /** @type {number[]} */
-  const columns = [];
+  /** @type {{ column: number, row: number }[]} */
+  const cells = [];
   return stages.map(({ operands }) => {
-    const column = Math.max(-1, ...operands.map(({ stage }) => columns[stage])) + 1;
-    const row = columns.filter((taken) => taken === column).length;
-    columns.push(column);
+    const before = operands.map(({ stage }) => cells[stage]);
+    const column = Math.max(-1, ...before.map((cell) => cell.column)) + 1;
+    let row = before.length ? Math.min(...before.map((cell) => cell.row)) : 0;
+    while (cells.some((cell) => cell.column === column && cell.row === row)) row++;
+    cells.push({ column, row });
     return { x: column * BOX.across, y: BOX.top + row * BOX.down };
   });
 }
@@ -58,7 +60,6 @@ function placeStages(stages) {
  */
 function arrow(from, to) {
   const [x, y, endY] = [from.x + BOX.width, from.y + BOX.height / 2, to.y + BOX.height / 2];
-  const detour =
-    to.x - from.x > BOX.across ? `h6V${from.y - 10}H${to.x - 10}V${endY}` : `h4L${to.x - 8} ${endY}`;
+  const detour = to.x - from.x > BOX.across ? `h6V${from.y - 10}H${to.x - 10}V${endY}` : `h7V${endY}`;
   return `M${x} ${y}${detour}H${to.x - 1}m-4 -4l4 4l-4 4`;
 }

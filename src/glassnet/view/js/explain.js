@@ -42,7 +42,7 @@ export function explain(stages, stage, element, sample) {
   );
   const result = exact(frameOf(stage.panel.frames, sample), element);
   const formula = html("p", { class: "formula" }, `${stage.op}(${listed.join(", ")}) = ${result}`);
-  return html("div", {}, formula, stage.weights > 0 && html("p", {}, "The layer's weights also take part."));
+  return html("div", {}, formula, stage.rule && html("p", { class: "note" }, stage.rule));
 }
 
 /**

@@ -27,7 +27,7 @@ export class Layers {
     });
     // The input may have scrolled out of sight, so the card has a copy.
     this.input = new Panel(miniature(stages[0].panel, 140));
-    this.results = [...(losses ? [losses] : []), ...results].map((spec) => new Panel(compact(spec)));
+    this.results = [...results, ...(losses ? [losses] : [])].map((spec) => new Panel(compact(spec)));
     this.bars = report.probabilities && new Bars(report.classes);
     this.working = html("div", { class: "working" }, html("p", {}, INVITATION));
     const card = html(

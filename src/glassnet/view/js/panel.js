@@ -19,6 +19,7 @@ import { brief, exact, frameOf, shapeText, summarise, unravel } from "./tensor.j
  * @property {number[]} [lengths] Of each frame's first axis, where sequences differ.
  * @property {Layout} layout
  * @property {number} cellPixels
+ * @property {number} [cellWidth] Where cells are wider than high.
  * @property {Scale} scale
  * @property {boolean} legend
  * @property {boolean} stats
@@ -73,8 +74,10 @@ export class Panel {
     const marks = [this.crosses, ...faded, ...this.markers, this.field, this.cursor];
     const overlay = svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, ...marks);
     this.number = html("span", { class: "number" });
+    const { cellWidth = spec.cellPixels } = spec;
     const picture = html("div", { class: "picture" }, this.canvas, overlay, this.number);
-    picture.style.width = `${Math.max(1, width * spec.cellPixels)}px`;
+    picture.style.width = `${Math.max(1, width * cellWidth)}px`;
+    this.canvas.style.aspectRatio = `${width * cellWidth} / ${height * spec.cellPixels}`;
 
     this.legend = html("div", { class: "legend" });
     this.stats = html("div", { class: "stats" });
@@ -107,7 +110,9 @@ export class Panel {
 
   /** @param {Values} values One frame. */
   draw(values) {
-    const { layout, scale, shape } = this.spec;
+    const { layout, scale, frames, lengths, steps } = this.spec;
+    const rows = values.length / (frameOf(frames, 0).length / frames.shape[1]);
+    const shape = lengths && steps[0] === 1 ? this.spec.shape.with(0, rows) : this.spec.shape;
     this.values = values;
     const summary = summarise(values);
     const [low, high] = rangeOf(scale, summary);

@@ -3,6 +3,7 @@
 import { diagramSection } from "./diagram.js";
 import { button, html } from "./dom.js";
 import { Layers } from "./layers.js";
+import { padSection } from "./pad.js";
 import { Samples } from "./samples.js";
 import { goTo, section } from "./section.js";
 import { Slider } from "./slider.js";
@@ -28,6 +29,7 @@ import { Weights } from "./weights.js";
  * @property {PanelSpec[]} maps
  * @property {PanelSpec | null} confusion
  * @property {number[]} worst
+ * @property {import("./pad.js").Pad | null} pad
  * @property {import("./weights.js").Parameter[]} parameters
  * @property {PanelSpec | null} allParameters
  * @property {import("./timeline.js").Timeline | null} timeline
@@ -46,6 +48,7 @@ export function reportView(report, signal) {
   const body = [
     diagramSection(stages, visit),
     layers && bySample(report, layers, signal),
+    report.pad && padSection(report.pad, stages, classes),
     healthSection(report.findings, samples.length > 0),
     weights?.element,
     timeline && timelineSection(timeline, classes, samples[0]?.truth, signal),

@@ -42,7 +42,10 @@ export function panelRow(parts) {
 export function fitted(spec, mostWidth, mostHeight) {
   const { width, height } = pictureSize(spec.layout);
   const fit = Math.min(mostWidth / width, mostHeight / height);
-  return { ...spec, cellPixels: Math.min(spec.cellPixels, Math.floor(fit) || fit) };
+  const cellPixels = Math.min(spec.cellPixels, Math.floor(fit) || fit);
+  // A long sequence of few features would be a thread.
+  const wider = spec.shape.length === 2 && height > 1.5 * width ? Math.min(mostWidth, 140) / width : 0;
+  return { ...spec, cellPixels, cellWidth: Math.max(cellPixels, Math.min(16, Math.floor(wider))) };
 }
 
 /**
@@ -50,7 +53,7 @@ export function fitted(spec, mostWidth, mostHeight) {
  * @param {PanelSpec} spec
  */
 export function compact(spec) {
-  const small = fitted(spec, 256, 240);
+  const small = fitted(spec, spec.shape.length === 1 && spec.layout.width <= 20 ? 176 : 256, 240);
   return small.cellPixels >= 2
     ? small
     : fitted({ ...spec, cellPixels: Math.min(2, spec.cellPixels) }, 960, 480);

@@ -24,6 +24,7 @@ import { frameOf, ravel, unravel } from "./tensor.js";
  * @typedef {object} Stage
  * @property {string} name
  * @property {string} op
+ * @property {string} rule
  * @property {string} shape
  * @property {number} weights
  * @property {string[]} parameters
@@ -39,14 +40,13 @@ export function frameShape(stage) {
 }
 
 /**
- * The places along an operand's axis that a span reads for one place of the result. Some may be padding.
+ * Where along an operand's axis a span starts, for one place of the result. Below 0 is padding.
  * @param {Span} span
  * @param {number} place
  * @param {number} sample
  */
-function placesRead({ size, stride, starts, dilation }, place, sample) {
-  const first = place * stride + (starts[sample] ?? starts[0]);
-  return Array.from({ length: size }, (_, tap) => first + tap * dilation);
+function firstRead({ stride, starts }, place, sample) {
+  return place * stride + (starts[sample] ?? starts[0]);
 }
 
 /**
@@ -71,7 +71,9 @@ export function taps(stages, stage, { stage: source, spans = [], copies }, eleme
   const [shape, { length }] = [frameShape(stages[source]), ownValues(stages[source].panel, sample)];
   let found = [0];
   followed(spans, unravel(element, frameShape(stage))).forEach((place, axis) => {
-    const places = placesRead(spans[axis], place, sample);
+    const { size, dilation } = spans[axis];
+    const first = firstRead(spans[axis], place, sample);
+    const places = Array.from({ length: size }, (_, tap) => first + tap * dilation);
     found = found.flatMap((outer) =>
       places.map((at) => (outer < 0 || at < 0 || at >= shape[axis] ? -1 : outer * shape[axis] + at)),
     );
@@ -113,19 +115,32 @@ export function receptiveFields(stages, last, element, sample) {
  */
 function spread(elements, shape, spans, sourceShape, sample) {
   const sizes = spans.map(({ follows }) => (follows === null ? 1 : shape[follows]));
-  let region = new Set(
-    Array.from(elements, (element) => ravel(followed(spans, unravel(element, shape)), sizes)),
-  );
+  let region = new Uint8Array(product(sizes));
+  for (const element of elements) region[ravel(followed(spans, unravel(element, shape)), sizes)] = 1;
   spans.forEach((span, axis) => {
-    const inner = sizes.slice(axis + 1).reduce((product, size) => product * size, 1);
-    const wider = /** @type {Set<number>} */ (new Set());
-    for (const member of region) {
+    const [inner, length] = [product(sizes.slice(axis + 1)), sourceShape[axis]];
+    const wider = new Uint8Array((region.length / sizes[axis]) * length);
+    for (const member of marked(region)) {
       const [outer, place, rest] = unravel(member, [Infinity, sizes[axis], inner]);
-      for (const at of placesRead(span, place, sample)) {
-        if (at >= 0 && at < sourceShape[axis]) wider.add((outer * sourceShape[axis] + at) * inner + rest);
+      const first = firstRead(span, place, sample);
+      const end = Math.min(length, first + span.size * span.dilation);
+      for (let at = first; at < end; at += span.dilation) {
+        if (at >= 0) wider[(outer * length + at) * inner + rest] = 1;
       }
     }
     region = wider;
   });
-  return region;
+  return marked(region);
+}
+
+/** @param {number[]} sizes */
+function product(sizes) {
+  return sizes.reduce((total, size) => total * size, 1);
+}
+
+/** @param {Uint8Array} mask */
+function marked(mask) {
+  const places = [];
+  for (let at = 0; at < mask.length; at++) if (mask[at]) places.push(at);
+  return places;
 }

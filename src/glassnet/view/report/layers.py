@@ -7,6 +7,7 @@ import numpy as np
 
 from glassnet.data import digits
 from glassnet.graph.node import Node
+from glassnet.graph.operator import Operator
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training.model import Model
 from glassnet.training.samples import Batch
@@ -31,6 +32,7 @@ def layers_spec(model: Model, stages: list[Stage], data: Data, batch: Batch, see
         return {
             "name": stage.name,
             "op": stage.op,
+            "rule": _rule(stage.node),
             "shape": "×".join(map(str, stage.node.shape[1:])) or "scalar",
             "weights": stage.weight_count,
             "parameters": stage.weights,
@@ -67,7 +69,14 @@ def stage_panel(node: Node, values: np.ndarray, label: str, budget: int, **optio
         options = {"rgb": False} | options
     elif node.shape[1:] == (digits.PIXELS,):
         options = {"columns": digits.SIDE, "cmap": colours.GREY} | options
-    return make_panel(values, Style(label, value_range="frame", **options), budget, keep_frames=True).spec()
+    single = values[0].size == 1  # its colour can only compare it with the other frames
+    options = ({"stats": False} if single else {"value_range": "frame"}) | options
+    return make_panel(values, Style(label, **options), budget, keep_frames=True).spec()
+
+
+def _rule(node: Node) -> str:
+    """The first line of an operator's description, which is often its equation."""
+    return (node.op.definition.__doc__ or "").partition("\n")[0] if isinstance(node.op, Operator) else ""
 
 
 def _label(model: Model, stage: Stage) -> str:

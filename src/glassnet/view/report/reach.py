@@ -115,5 +115,5 @@ def _copies(node: Node, source: Node, times: list[int]) -> np.ndarray:
         blank = {operand: np.zeros(concrete(operand.shape, 1, time)) for operand in operands.values()}
         numbered = blank | {operands[source]: numbers[(slice(None), *own_part(source, time))]}
         (filled,), (moved,) = (interpreter.evaluate(copy, given) for given in (blank, numbered))
-        table[row][own_part(node, time)] = np.where(moved == filled, 0, np.nan_to_num(moved))[0] - 1
+        table[row, ...][own_part(node, time)] = np.where(moved == filled, 0, np.nan_to_num(moved))[0] - 1
     return table

@@ -51,6 +51,8 @@ def _maker(node: Node) -> Node:
 def _name(model: Model, node: Node) -> str:
     if node.label and (node.label.name or node.inputs):
         return model.name_of(node)
+    if "reverse" in node.attrs and (label := node.inputs[-1].label) and node.inputs[-1].op is param:
+        return f"{model.layer_names[label]} {'←' if node.attrs['reverse'] else '→'}"  # half of a bidirectional layer
     return re.sub(r"pool\dd", "pool", _maker(node).op.name)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glassnet.graph.node import Node, dependents, topological
+from glassnet.graph.node import Node
 from glassnet.graph.operator import lower
 from glassnet.nn import maths
 from glassnet.training.computation import BULK, Computation
@@ -45,11 +45,10 @@ class Verdicts:
         return [None if x is None else flat[x] for x in nodes]
 
     def _row_losses(self) -> Node | None:
-        objective = self.data.objective
-        if not objective or not objective.averages:
-            return None
-        parts = [cost.op.build(cost.inputs, {**cost.attrs, "reduction": "none"}) for cost in objective.costs]
-        return sum(parts[1:], parts[0])
+        """The sum of the loss operators. It ranks the rows, even where the loss scales it or adds to it."""
+        heads = [head.node for head in self.data.objective.heads] if self.data.objective else []
+        parts = [head.op.build(head.inputs, {**head.attrs, "reduction": "none"}) for head in heads]
+        return sum(parts[1:], parts[0]) if parts else None
 
     def _computation(self, nodes: list[Node], compiled: bool) -> Computation:
         engine = self.model.engine if compiled else dataclasses.replace(self.model.engine, backend="numpy")
@@ -66,10 +65,10 @@ class Verdicts:
 
     def _shown_losses(self) -> np.ndarray | None:
         objective, samples = self.data.objective, self.data.samples
-        if self.losses is not None:
-            return self.losses[self.rows]
-        if not objective or objective.loss not in dependents(topological([objective.loss]), samples.columns):
+        if not objective:
             return None
+        if objective.averages:
+            return self.losses[self.rows]
         # A loss of the user's own need not be a mean over samples, so each is run alone.
         alone = self._computation([objective.loss], compiled=False)
         return np.concatenate([alone.run(batch, 1)[0] for batch in samples.batches(1, self.rows)])
@@ -79,7 +78,7 @@ class Verdicts:
             return []
         total, shown = self.data.samples.rows, len(self.rows)
         facts = [f"{total:,} sample{'s' * (total > 1)}" + f", {shown} shown in depth" * (shown < total)]
-        facts += [] if self.losses is None else [f"mean loss {self.losses.mean():.4g}"]
+        facts += [f"mean loss {self.losses.mean():.4g}"] if self.data.objective and self.data.objective.averages else []
         return facts + ([] if self.wrong is None else [f"accuracy {1 - self.wrong.mean():.1%}"])
 
     def spec(self, seen: Seen) -> dict[str, Any]:

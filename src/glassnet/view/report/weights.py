@@ -33,7 +33,7 @@ def _distribution(values: np.ndarray, label: str, budget: int) -> dict[str, Any]
     reach = max(map(abs, colours.finite_range(values))) or 1.0
     counts, _ = np.histogram(values[np.isfinite(values)].astype(float), BINS, (-reach, reach))
     return {
-        "panel": make_panel(values, weight_style(label, frame_axis=None), budget).spec(),
+        "panel": make_panel(values, weight_style(label, frame_axis=None, value_range=(-reach, reach)), budget).spec(),
         "histogram": {"counts": counts.tolist(), "low": -reach, "high": reach},
     }
 
