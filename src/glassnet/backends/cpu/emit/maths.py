@@ -140,7 +140,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "shift_right": operator.rshift,
     "where": select,
     "equal": lambda a, b: a.compare("==", b),
-    "floor_divide": lambda a, b: select(a < 0, a - b + 1, a) // b,
+    "floor_divide": lambda a, b: select(a < 0, a - b + 1, a) // larger(b, 1),  # spare lanes must not trap
     "clamp": lambda index, last: larger(0, smaller(last, index)),
     "relu": lambda x: larger(0.0, x),
     "sigmoid": lambda x: 1.0 / (exp(-x) + 1.0),

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from glassnet.backends.cpu.expressions import Buffer
 from glassnet.backends.cpu.machine import Machine
-from glassnet.backends.cpu.plan.block import block
-from glassnet.backends.cpu.plan.fuse import fuse, prune
+from glassnet.backends.cpu.plan.block import into_blocks
+from glassnet.backends.cpu.plan.fuse import fused, prune
 from glassnet.backends.cpu.plan.hoist import hoist_from_loops, hoist_from_steps
 from glassnet.backends.cpu.plan.layout import lay_out
-from glassnet.backends.cpu.plan.lower import lower
+from glassnet.backends.cpu.plan.lower import into_kernels
 from glassnet.backends.cpu.plan.memory import set_strides
 from glassnet.backends.cpu.plan.pieces import into_pieces
-from glassnet.backends.cpu.plan.split import split
+from glassnet.backends.cpu.plan.split import share_out
 from glassnet.backends.cpu.plan.stages import into_stages
 from glassnet.backends.cpu.statements import Statement, kernels
 from glassnet.graph.cell import Cell
@@ -36,12 +36,12 @@ def make_plan(
     program: Program, machine: Machine, batch: int, time: int, state: Mapping[Cell, Buffer] | None = None
 ) -> Plan:
     """With `state`, those cells lie in the given buffers, and a step relies on nothing else being left in memory."""
-    body, arguments, cells = lower(program, batch, time, state)
+    body, arguments, cells = into_kernels(program, batch, time, state)
     body = hoist_from_loops(lay_out(prune(body), machine))
     prepare, body = hoist_from_steps(body) if state is None else ([], body)
-    body, parts, cycles = split(body, machine)
+    body, parts, cycles = share_out(body, machine)
     machine = machine._replace(parts=parts)
-    step = into_pieces(into_stages(prune(fuse(block(body, machine)))), BATCH, machine)
+    step = into_pieces(into_stages(prune(fused(into_blocks(body, machine)))), BATCH, machine)
     used = (access.buffer for kernel in kernels([*prepare, *step]) for access in kernel.accesses)
     buffers = list(dict.fromkeys([*arguments, *cells.values(), *used]))
     for buffer in buffers:

@@ -12,7 +12,7 @@ FEWEST_TERMS = 128  # in a block, or loading and storing the sums would show
 FEWEST_USES = 32  # of an operand, or there is little to keep
 
 
-def block(body: Sequence[Statement], machine: Machine) -> list[Statement]:
+def into_blocks(body: Sequence[Statement], machine: Machine) -> list[Statement]:
     return expanded(body, {kernel: _blocked(kernel, machine) for kernel in kernels(body)})
 
 

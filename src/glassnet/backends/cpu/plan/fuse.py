@@ -12,13 +12,13 @@ MOST_DEPTH, MOST_STORES = 80, 40  # in one kernel
 REACH = 4  # how many kernels past its last dependence are tried as partners
 
 
-def fuse(body: Sequence[Statement]) -> list[Statement]:
+def fused(body: Sequence[Statement]) -> list[Statement]:
     result: list[Statement] = []
     last_write: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
     for statement in body:
         if isinstance(statement, Loop):
-            statement = replace(statement, body=fuse(statement.body))
+            statement = replace(statement, body=fused(statement.body))
         sources, targets = read([statement]), written([statement])
         earliest = max([0, *(last_write.get(x, 0) for x in sources), *(last_use.get(x, 0) for x in targets)])
         for place in range(earliest, min(earliest + REACH + 1, len(result))):

@@ -45,7 +45,7 @@ class Lowered(NamedTuple):
     cells: dict[Cell, Buffer]
 
 
-def lower(program: Program, batch: int, time: int, state: Mapping[Cell, Buffer] | None = None) -> Lowered:
+def into_kernels(program: Program, batch: int, time: int, state: Mapping[Cell, Buffer] | None = None) -> Lowered:
     block = _Block(batch, time, persistent=state is None)
     block.cells.update({cell: block.buffer(Type(cell.shape, FLOAT), home="weights") for cell in program.cells})
     block.cells.update(state or {})

@@ -21,7 +21,7 @@ class Split(NamedTuple):
     cycles: float  # of one step on one thread
 
 
-def split(body: Sequence[Statement], machine: Machine) -> Split:
+def share_out(body: Sequence[Statement], machine: Machine) -> Split:
     alone = sum(_cost(kernel, None, machine) for kernel in kernels(body))
     if machine.parts == 1 or alone < 2 * MUSTER:
         return Split(list(body), 1, alone)
