@@ -37,7 +37,8 @@ def main() -> int:
     if not options.cpu:
         systems.append(System("PyTorch", "pytorch", variables, (("device", "cuda"),)))
         tests = [sys.executable, "-m", "pytest", "-q", "-x", "-k", "jax", "tests/training"]
-        if status := subprocess.run(tests, cwd=ROOT, env=os.environ | dict(variables)).returncode:
+        repeatable = {"XLA_FLAGS": "--xla_gpu_deterministic_ops=true"}  # some tests compare bits
+        if status := subprocess.run(tests, cwd=ROOT, env=os.environ | dict(variables) | repeatable).returncode:
             return status
 
     labels = [system.label for system in systems]

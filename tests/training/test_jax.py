@@ -15,7 +15,7 @@ from glassnet.backends.jax_interpreter import JaxInterpreter
 from glassnet.training import prediction
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 41, 52, 57])  # the last three have images
 def test_random_programs_match_the_oracle(seed):
     case = random_case(seed)
     ragged = case.lengths is not None

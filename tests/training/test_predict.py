@@ -63,7 +63,7 @@ def test_new_batch_sizes_and_lengths_seldom_compile(compiled):
     whole = sequences.predict(tokens)
     for length in range(2, 200, 7):
         np.testing.assert_allclose(sequences.predict(tokens[:, :length]), whole[:, :length], rtol=1e-4)
-    assert len(compiled) == 4
+    assert [time for _, time, _ in compiled[2:]] == [200, 64, 256]
 
 
 def test_a_known_shape_skips_the_long_way_but_not_the_check_of_tokens(monkeypatch):

@@ -56,6 +56,7 @@ class Computation:
         self.shortest = shortest_time(results)
         self.timed = any(has_time(dim) for x in self.inputs for dim in x.shape)
         self.separable = not mixes_samples(self.outputs)
+        self.usual_time = 0  # a length that gets code of its own, and so needs no padding
         self._checked = _inputs(topological(self.checks))
         self._programs: dict[bool, Program] = {}
         self._executables: dict[tuple[bool, int, int], Executable] = {}
@@ -91,6 +92,9 @@ class Computation:
             for batch in samples.batches(size, inputs=self._checked):
                 check_inputs(self.checks, batch.arrays, batch.rows, batch.time)
 
+    def room(self, time: int, ragged: bool = False) -> int:
+        return time if time == self.usual_time and not ragged else room_for(time)
+
     def portions(self, rows: int, time: int) -> tuple[int, int]:
         """The rows in a step, which depend on the length's room alone, and in a call short enough to interrupt."""
         if time not in self._portions:
@@ -109,7 +113,7 @@ class Computation:
             starts = np.arange(first_row, first_row + batch.rows, step_rows, dtype=np.int32)
             given[self.context.first_row] = starts
             given[self.context.key] = self.engine.keys(-1 - draw, 1).repeat(len(starts))  # training counts upwards
-        executable = self.executable(batch.ragged, step_rows, room_for(batch.time))
+        executable = self.executable(batch.ragged, step_rows, self.room(batch.time, batch.ragged))
         return executable.run(self.arguments(batch.ragged, given), batch.rows, batch.time)
 
     def over(self, samples: Samples) -> list[Piece]:

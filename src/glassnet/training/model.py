@@ -272,6 +272,8 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         from glassnet.formats.native import loads
 
+        if self.optimizer:
+            self.moments.hand_to(self.optimizer)
         return loads, (bytes(self),), (self.engine, self.optimizer, self.moments.state())
 
     def __setstate__(self, state: tuple[Engine, Optimizer | None, MomentState]) -> None:

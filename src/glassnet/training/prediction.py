@@ -13,7 +13,7 @@ from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training import feeding
-from glassnet.training.computation import Computation, Piece, room_for
+from glassnet.training.computation import Computation, Piece
 from glassnet.training.gate import Gate
 
 if TYPE_CHECKING:
@@ -39,12 +39,13 @@ class Predictor:
             return results[0] if model.single_output else list(results)
 
         computation, samples = self.computation, feeding.features(model, x)
+        computation.usual_time = computation.usual_time or samples.time
         pieces = list(computation.pieces(samples, at_once=not computation.separable, draw=next(self.draws)))
         if computation.separable and len(pieces) == len(computation.inputs) == 1 and self.gate.fits(x):
             rows, time = samples.rows, samples.time
             if len(self.known) == MOST_SHAPES:
                 self.known = {}
-            executable = computation.executable(False, computation.portions(rows, time)[0], room_for(time))
+            executable = computation.executable(False, computation.portions(rows, time)[0], computation.room(time))
             self.known[x.shape] = executable.run, rows, time
         outputs = [joined(node, pieces, place, samples.listed) for place, node in enumerate(model.predictions)]
         return outputs[0] if model.single_output else outputs
