@@ -89,7 +89,7 @@ def networks():
         ),
         "lstm": (
             Net(lstm, lstm=nn.LSTM(2, 3, 2, batch_first=True, bidirectional=True), fc=nn.Linear(12, 2)),
-            (None, 2),
+            (5, 2),
         ),
     }
 

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from formats.zoo import ZOO, assert_close, inputs_for, predictions
 
 import glassnet as gn
-from formats.zoo import ZOO, assert_close, inputs_for, predictions
 
 
 def run(path, xs):

@@ -15,6 +15,7 @@ from glassnet.training.model import Model
 MOST_NODES = 100_000
 MOST_ELEMENTS = 2**28  # in one sample of any node
 MOST_AXES = 16
+MOST_FREE_SIZES = 4  # attention has three: batch, time and time
 MOST_NESTING = 4  # loops within loops
 
 # What building a graph from ill-formed values can raise.
@@ -46,6 +47,8 @@ def check_shape(shape: Shape) -> None:
     sizes = [dim.scale if isinstance(dim, Size) else dim for dim in shape]
     if len(sizes) > MOST_AXES or not all(type(size) is int and size > 0 for size in sizes):
         raise FormatError(f"expected at most {MOST_AXES} positive sizes, got the shape {shape}")
+    if sum(dim.batches + len(dim.lengths) for dim in shape if isinstance(dim, Size)) > MOST_FREE_SIZES:
+        raise FormatError(f"a value has the shape {shape}, and the limit is {MOST_FREE_SIZES} factors of batch or time")
     if math.prod(sizes) > MOST_ELEMENTS:
         raise FormatError(f"a value has the shape {shape}, and the limit is {MOST_ELEMENTS:,} elements")
 

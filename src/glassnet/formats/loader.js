@@ -68,7 +68,9 @@ export async function load(bytes) {
     }
     inputs.forEach((port, place) => {
       if (arrays[place].length !== sizeOf(port, time)) {
-        throw new RangeError(`expected ${sizeOf(port, time)} numbers for ${port.name}, got ${arrays[place].length}`);
+        throw new RangeError(
+          `expected ${sizeOf(port, time)} numbers for ${port.name}, got ${arrays[place].length}`,
+        );
       }
       view(port, time).set(arrays[place]);
     });

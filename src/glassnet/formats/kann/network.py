@@ -118,7 +118,8 @@ class _Network:
 
         # What uses a repeated node from outside has to wait for that node's pivot.
         first_pivot = {x: pivot for pivot in reversed(regions) for x in regions[pivot]}
-        stepped, turn = set(self.steps), {}
+        stepped = set(self.steps)
+        turn: dict[Record, int] = {}
         for record in records:
             moves = any(x in stepped or x in self.successors for x in record.operands)
             if moves and record in repeated and not record.is_pivot:
@@ -161,54 +162,61 @@ class _Network:
         return sorted(found, key=lambda record: record.number)
 
     def unroll(self, pivot: Record, region: list[Record]) -> Node:
-        """Only what has to runs in the loop. The rest takes all steps at once, which is faster and can be seen."""
         (top,) = pivot.operands
         states = {x: batched(self.value(x), BATCH) for x in region if x in self.successors}
         given = {x: self.steps[x] for x in region if x in self.steps and x not in states}
         moving = [x for x in region if x.operands and x not in self.once and x not in given]
-        if (clock := next((x for x in self.inputs if TIME in x.shape), None)) is None:
-            raise FormatError(f"{pivot} pools over time, but no input lies beneath it")
         one_step = self.run(moving, states | {x: node[:, 0] for x, node in given.items()})
+        unbatched = {x for x in moving if not by_rows(one_step[x])}
+        mean_cost = pivot.op == "avg" and top.op in COSTS and top in moving
+        mean_cost = mean_cost and _takes_all_steps(top, one_step, self.once)
+        bound = {x for x in moving if x.op not in ROW_BY_ROW or not _takes_all_steps(x, one_step, self.once)}
+        bound -= {top} if mean_cost else set()
 
-        whole_cost = top in moving and top.op in COSTS and pivot.op == "avg"
-        bound = {x for x in moving if not _takes_all_steps(x, one_step, self.once, whole_cost and x is top)}
-        bound |= {self.successors[state] for state in states}
-        after, before = bound | set(states), set(bound)
-        for record in moving:
-            if not after.isdisjoint(record.operands):
-                after.add(record)
-        for record in reversed(moving):
-            if record in before:
-                before.update(record.operands)
-        inside = [x for x in moving if x in after and x in before]
-
-        self.run([x for x in moving if x not in after], given)
-        outside = [x for x in moving if x in after and x not in before]
-        unbatched = {x for x in inside if not by_rows(one_step[x])}
-        if states or inside:
-            shown = {top, *(x for record in outside for x in record.operands)}
-            shown |= {x for x in inside if x.role & Role.OUTPUT or not self.users[x] <= one_step.keys()}
-            given |= self.loop(states, inside, [x for x in [*states, *inside] if x in shown], given, clock)
-            self.run(outside, given)
-        self.steps |= {x: given[x] for x in moving if x in given and x.op not in COSTS and x not in unbatched}
+        # What judges the outputs has a loop of its own, or predicting would need the targets.
+        truths = {x for x in given if x.role & Role.TRUTH and not x.role & Role.INPUT}
+        judging = _descendants(moving, truths | {x for x in moving if x.op in COSTS})
+        if any(self.successors[state] in judging for state in states):
+            judging = set()
+        judging |= unbatched & _ancestors([x for x in moving if x in judging or x in unbatched], judging)
+        predicting = _ancestors(moving, set(moving) - judging)
+        self.sweep([x for x in moving if x in predicting], bound, states, given)
+        self.sweep([x for x in moving if x in judging], bound, {}, given)
+        self.steps |= {x: given[x] for x in moving if x in given and x not in unbatched}
 
         with blaming(repr(pivot)):
-            if top not in given or (whole_cost and top not in inside):
+            if mean_cost or top not in given:
                 return given[top] if top in given else self.once[top]
             if top not in unbatched:
                 return pool_over_time(pivot, given[top])
             pooled = pool_over_time(pivot, maths.mean(given[top], 0, keepdims=True))
             return pooled[:, 0] if pivot.op == "stack" else pooled[0]
 
+    def sweep(self, records: list[Record], bound: set[Record], states: Values, sequences: Values) -> None:
+        """Adds to `sequences`. Only what is `bound` to single steps, or lies between such nodes, runs in the loop.
+
+        The rest takes all steps at once, which is faster and can be inspected.
+        """
+        bound = (bound & set(records)) | {self.successors[state] for state in states}
+        after, before = _descendants(records, bound | set(states)), _ancestors(records, bound)
+        inside = dict.fromkeys(x for x in records if x in after and x in before)
+        self.run([x for x in records if x not in after], sequences)
+        if states or inside:
+            shown = [x for x in [*states, *inside] if x.role & Role.OUTPUT or not self.users[x] <= inside.keys()]
+            sequences |= self.loop(states, list(inside), shown, sequences)
+        self.run([x for x in records if x in after and x not in before], sequences)
+
     def run(self, records: Iterable[Record], values: Values) -> Values:
         for record in records:
             values[record] = self.apply(record, [values[x] if x in values else self.value(x) for x in record.operands])
         return values
 
-    def loop(self, states: Values, inside: list[Record], shown: list[Record], sequences: Values, clock: Node) -> Values:
+    def loop(self, states: Values, inside: list[Record], shown: list[Record], sequences: Values) -> Values:
         following = [self.successors[state] for state in states]
-        read = {x for record in inside for x in record.operands} | set(following)
+        read = ({x for record in inside for x in record.operands} | set(following)) - {*states, *inside}
         fed = [x for x in sequences if x in read]
+        if not (clocks := [x for x in self.inputs if TIME in x.shape]):
+            raise FormatError("it is recurrent, but has no input for each step")
 
         def step(now: list[Node], elements: list[Node]) -> tuple[list[Node], list[Node]]:
             values = self.run(inside, dict(zip(states, now)) | dict(zip(fed, elements)))
@@ -217,13 +225,29 @@ class _Network:
             ys = [y if by_rows(y) else shapes.broadcast_to(y, (BATCH, *y.shape)) for y in ys]
             return [values[x] if x in values else batched(self.value(x), BATCH) for x in following], ys
 
-        return dict(zip(shown, scan(step, list(states.values()), [sequences[x] for x in fed] or [clock])[1]))
+        return dict(zip(shown, scan(step, list(states.values()), [sequences[x] for x in fed] or clocks[:1])[1]))
 
 
-def _takes_all_steps(record: Record, one_step: Values, once: Mapping[Record, Node], as_cost: bool) -> bool:
+def _descendants(records: list[Record], sources: set[Record]) -> set[Record]:
+    found = set(sources)
+    for record in records:
+        if not found.isdisjoint(record.operands):
+            found.add(record)
+    return found
+
+
+def _ancestors(records: list[Record], sinks: set[Record]) -> set[Record]:
+    found = set(sinks)
+    for record in reversed(records):
+        if record in found:
+            found.update(record.operands)
+    return found
+
+
+def _takes_all_steps(record: Record, one_step: Values, once: Mapping[Record, Node]) -> bool:
     """Whether its rule means the same for (batch, time, n) as for (batch, n)."""
     first, *others = record.operands
-    if first not in one_step or not (as_cost or record.op in ROW_BY_ROW):
+    if first not in one_step:
         return False
     shape = one_step[first].shape
     if len(shape) != 2 or shape[0] != BATCH:
@@ -234,7 +258,8 @@ def _takes_all_steps(record: Record, one_step: Values, once: Mapping[Record, Nod
     return all(
         one_step[x].shape == shape
         if x in one_step
-        else (may_be_fixed or (as_cost and place > 0)) and quotient(shape[1], product(once[x].shape)) is not None
+        else (may_be_fixed or (record.op in COSTS and place > 0))
+        and quotient(shape[1], product(once[x].shape)) is not None
         for place, x in enumerate(others)
     )
 
@@ -247,7 +272,7 @@ def _with_pivot(records: list[Record]) -> list[Record]:
     """A recurrent network that lacks a pivot averages its costs, or failing those just repeats its outputs."""
     if any(record.is_pivot for record in records) or not any(record.replaces for record in records):
         return records
-    pivots = []
+    pivots: list[Record] = []
     for record in records:
         if record.role & (Role.COST | Role.OUTPUT):
             number, role = len(records) + len(pivots), record.role & Role.COST

@@ -5,8 +5,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from glassnet.errors import FormatError, ShapeError
 from glassnet.formats.kann.file import Flag, Record
 from glassnet.graph.node import Node
@@ -147,7 +145,8 @@ def _pool(pool: Callable[..., Node], rank: int, record: Record, a: Node) -> Node
     y = y[..., :count]
     if record.op != "avg1d":
         return y
-    cells = np.minimum(width - np.arange(count) * stride, size - before)
+    ones = shapes.broadcast_to(constant(1.0), (1, width, 1))
+    cells = windows.avg_pool1d(ones, sizes, strides, padding)[0, :count, 0] * (size - before)
     return (y * cells + a[..., ::stride][..., :count] * before) / (cells + before)
 
 

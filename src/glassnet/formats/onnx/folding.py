@@ -4,13 +4,14 @@ An array of objects holds sizes that follow from the batch or the length.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from glassnet.errors import FormatError
+from glassnet.formats.checks import MOST_AXES, check_shape
 from glassnet.graph.sizes import Size, product, quotient
 
 MOST_FOLDED = 1024  # elements; anything larger becomes a node, which costs nothing until it runs
@@ -23,7 +24,14 @@ class NotFolded(Exception):
 def sizes(dims: Any) -> np.ndarray:
     """An array of sizes, of integers if none is free."""
     array = np.array(dims, object)
-    return array if any(isinstance(dim, Size) for dim in array.flat) else array.astype(np.int64)
+    free = [dim for dim in array.flat if isinstance(dim, Size)]
+    if not free:
+        return array.astype(np.int64)
+    for dim in free:
+        check_shape((dim,))
+    if array.size > 2 * MOST_AXES or not all(dim in free or abs(dim) <= 2**63 for dim in array.flat):
+        raise FormatError("it computes more or larger sizes than a shape can have")
+    return array
 
 
 def slices(rank: int, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> list[slice]:
@@ -33,7 +41,7 @@ def slices(rank: int, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
     return key
 
 
-def _small(shape: Sequence[Any]) -> Any:
+def _small(shape: Any) -> Any:
     if any(isinstance(dim, Size) for dim in shape) or math.prod(max(int(dim), 1) for dim in shape) > MOST_FOLDED:
         raise NotFolded
     return shape
@@ -73,7 +81,7 @@ def _concat(*xs: np.ndarray, axis: int) -> np.ndarray:
 def _range(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.ndarray:
     if limit.dtype == object or not (limit.item() - start.item()) / delta.item() <= 2**16:
         raise FormatError("only a fixed range of at most 65,536 numbers is supported")
-    return np.arange(start, limit, delta)
+    return np.arange(start.item(), limit.item(), delta.item())
 
 
 def _product(x: np.ndarray, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> np.ndarray:

@@ -142,6 +142,16 @@ def reshape(x: Value, shape: Value, *, allowzero: int = 0, rows: int | None = No
     return shapes.reshape(x, tuple(dims))
 
 
+def for_any_batch(x: Value, partner: Sequence[Dim], rows: int) -> Value:
+    """An array that was stored with a copy for each of the exporter's `rows`, cut to one that broadcasts."""
+    if isinstance(x, Node) and x.op is not param:
+        return x
+    for axis in range(-min(x.ndim, len(partner)), 0):
+        if has_batch(partner[axis]) and x.shape[axis] == rows > 1 and (known(x) == known(x).take([0], axis)).all():
+            return _along(as_node(x), axis, slice(1))
+    return x
+
+
 def _flatten(x: Value, *, axis: int = 1) -> Node:
     return shapes.flatten(as_node(x)) if axis == 1 else shapes.reshape(as_node(x), (product(x.shape[:axis]), -1))
 

@@ -16,10 +16,10 @@ from glassnet.errors import FormatError
 from glassnet.formats.checks import MOST_ELEMENTS, blaming, check_count, check_nesting, check_shape, checked
 from glassnet.formats.onnx import METADATA_KEY
 from glassnet.formats.onnx.folding import FOLDS, MOST_FOLDED, NotFolded, sizes
-from glassnet.formats.onnx.operators import RULES, Value, as_node, known
+from glassnet.formats.onnx.operators import RULES, Value, as_node, for_any_batch, known
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import FLOAT, Label, Node
-from glassnet.graph.primitive import dtype_of, param, parameter
+from glassnet.graph.primitive import dtype_of, param, parameter, placeholder
 from glassnet.graph.program import by_rows
 from glassnet.nn import losses, shapes
 from glassnet.nn.control import scan
@@ -61,7 +61,7 @@ def _head(y: Node, noted: str | None) -> tuple[Node, str | Node | None]:
         return y, None
     of_classes = y.attrs.get("axis") in (-1, y.ndim - 1) and y.ndim > 1 and y.shape[-1] != 1
     if y.op.name == "log_softmax" and of_classes:
-        return y, losses.cross_entropy(y, Input(y.shape[1:])) if all(type(n) is int for n in y.shape[1:]) else None
+        return y, losses.cross_entropy(y, placeholder(y.type))
     if noted == "signed_cross_entropy" and y.op.name == "tanh":
         return y.inputs[0], noted
     if noted != "mse" and (y.op.name == "sigmoid" or (y.op.name == "softmax" and of_classes)):
@@ -188,12 +188,16 @@ class _Reader:
                 return [sizes(folded) if folded.dtype == object else folded]
             except NotFolded:
                 pass
+        if self.rows and kind == "Expand":
+            inputs[0] = for_any_batch(inputs[0], known(inputs[1]).tolist(), self.rows)
+        elif self.rows and kind in ("Add", "Sub", "Mul"):
+            inputs = [for_any_batch(x, other.shape, self.rows) for x, other in zip(inputs, inputs[::-1])]
         if kind == "Scan":
             outcome = _call(self.scan, [scope, *inputs], attrs)
         elif kind in RULES:
-            context = {"Reshape": {"rows": self.rows}, "Split": {"num_outputs": len(node.output)}}.get(kind, {})
+            context: dict[str, Any] = {"Reshape": {"rows": self.rows}, "Split": {"num_outputs": len(node.output)}}
             self.count(sum(x.size for x in inputs if isinstance(x, np.ndarray) and x.size > MOST_FOLDED))
-            outcome = _call(RULES[kind], inputs, attrs | context)
+            outcome = _call(RULES[kind], inputs, attrs | context.get(kind, {}))
         else:
             raise FormatError("it is supported only in computing shapes")
         outputs = outcome if isinstance(outcome, list) else [outcome]

@@ -204,13 +204,13 @@ def _pool(g: _Graph, node: Node, x: Node, size: Any, stride: Any, padding: Any, 
 
 
 def _layer_norm(g: _Graph, node: Node, x: Node, eps: float, weight: Any = None, bias: Any = None) -> str:
-    gain = np.ones(x.shape[-1:], FLOAT) if weight is None else g.typed(weight)  # type: ignore[arg-type]
+    gain = g("Expand", np.float32(1), g.shape(x.shape[-1:])) if weight is None else g.typed(weight)
     return g("LayerNormalization", g.typed(x), gain, *[g.typed(bias)] * (bias is not None), epsilon=float(eps))
 
 
 def _batch_norm(g: _Graph, node: Node, x: Node, momentum: float, eps: float, **vectors: Node) -> str:
     inputs = [g.typed(vectors[role]) for role in ("weight", "bias", "running_mean", "running_var")]
-    attrs = {"epsilon": float(eps), "momentum": 1.0 - momentum}
+    attrs: dict[str, Any] = {"epsilon": float(eps), "momentum": 1.0 - momentum}
     if x.ndim == 3:
         return g.swapped(g("BatchNormalization", g.swapped(g.typed(x)), *inputs, **attrs))
     if x.ndim > 4:
@@ -254,7 +254,7 @@ def _scan(g: _Graph, node: Node, operands: Sequence[Node], axis: int) -> list[st
     outputs = [_described(g("Identity", name), y) for name, y in zip(g.write(body.outputs), body.outputs)]
     step = helper.make_graph(g.nodes, g.fresh("body"), [_described(g.names[x], x) for x in states + elements], outputs)
     g.nodes = outer
-    attrs = {"scan_input_axes": [axis] * len(xs), "scan_input_directions": [reverse] * len(xs)}
+    attrs: dict[str, Any] = {"scan_input_axes": [axis] * len(xs), "scan_input_directions": [reverse] * len(xs)}
     if emitted := len(outputs) - len(states):
         attrs |= {"scan_output_axes": [axis] * emitted, "scan_output_directions": [reverse] * emitted}
     inputs, names = [g.name(x) for x in initial + xs], [g.fresh("Scan") for _ in outputs]
