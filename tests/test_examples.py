@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.fixture
 def run(request, tmp_path, monkeypatch, capsys):
     """Runs the example that the test is named after. Gives its lines, as what stands around the last colon."""
-    script = EXAMPLES / f"{request.node.originalname.removeprefix('test_')}.py"
+    (script,) = (path for path in EXAMPLES.glob("*.py") if request.node.name.startswith(f"test_{path.stem}"))
     monkeypatch.chdir(tmp_path)
 
     def run(options=""):
@@ -72,6 +72,11 @@ def test_text_generation(run):
     assert lines[""].startswith("native ")
     assert len(lines[""]) == 63
     assert {f"{word} " for word in lines[""].split()[:-1]} <= set(words)
+
+
+def test_text_generation_on_its_own_text(run):
+    lines = run("--length 5 --epochs 3 --width 64")
+    assert float(lines["held-out perplexity"]) < float(lines["trigram perplexity"])
 
 
 def test_own_cell(run):
