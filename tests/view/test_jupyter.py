@@ -1,4 +1,4 @@
-"""Figures in a real JupyterLab."""
+"""Figures and reports in a real JupyterLab."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 from view.pointing import panel, read
 
+import glassnet as gn
 from glassnet.view import show
 
 PATIENCE = 90_000  # milliseconds: a busy machine starts a kernel slowly
@@ -52,6 +53,21 @@ def lab(tmp_path_factory):
     yield open_notebook
     server.terminate()
     server.wait()
+
+
+def test_a_saved_report_runs_its_drawing_pad(lab, page):
+    x = gn.Input((1, 28, 28))
+    model = gn.Model(x, gn.Dense(3, name="out")(gn.flatten(x)), loss="cross_entropy")
+    model.params["out.bias"] = [0, 0, 50]
+    saved = nbformat.v4.new_output("display_data", {"text/html": model.inspect()._repr_html_()})
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    lab(
+        page,
+        "report.ipynb",
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[saved])], metadata=kernel),
+    )
+    page.locator(".ink").click()
+    expect(page.locator(".answer")).to_have_text("It reads 2", timeout=PATIENCE)
 
 
 def test_python_shares_the_frame_and_a_saved_figure_needs_no_kernel(lab, page):

@@ -147,6 +147,46 @@ def test_the_timeline_replays_training(visit):
         assert read(gradient, 1, 2)[1] == pytest.approx((softmax(logits)[1] - (y[0] == 1)) * x[0, 2], abs=1e-5)
 
 
+def draw(pad, *strokes):
+    """Lines through points given in hundredths of the square."""
+    pad.get_by_role("button", name="Clear").click()
+    pad.locator(".ink").scroll_into_view_if_needed()
+    box, mouse = pad.locator(".ink").bounding_box(), pad.page.mouse
+    for stroke in strokes:
+        for place, (x, y) in enumerate(stroke):
+            mouse.move(box["x"] + x * box["width"] / 100, box["y"] + y * box["height"] / 100)
+            if not place:
+                mouse.down()
+        mouse.up()
+
+
+def test_a_drawn_digit_is_recognised_by_the_same_model(digits, visit):
+    pad = section(visit(digits[2]), "Draw")
+    for digit, strokes in {
+        7: [[(25, 20), (75, 20), (45, 85)]],
+        2: [[(30, 30), (45, 17), (65, 25), (62, 45), (28, 80), (78, 80)]],
+        4: [[(10, 5), (6, 22), (28, 22)], [(22, 5), (21, 38)]],  # small, and in a corner
+    }.items():
+        draw(pad, *strokes)
+        expect(pad.locator(".answer")).to_have_text(f"It reads {digit}")
+    image = (pixels(panel(pad, "input"))[None, None, :, :, 0] / 255).astype(np.float32)
+    shown = [read(panel(pad, "softmax"), 0, digit)[1] for digit in range(10)]
+    np.testing.assert_allclose(np.log(shown), np.log(digits[0].predict(image)[0]), atol=0.05)
+    by_hand = (image[0, 0, 13:16, 13:16] * digits[0].params["conv1.weight"][0, 0]).sum()
+    assert read(panel(pad, "conv1"), 14, 14)[1] == pytest.approx(by_hand + digits[0].params["conv1.bias"][0], abs=0.01)
+
+
+def test_the_pad_draws_in_the_datas_own_paper_and_ink(visit):
+    x = gn.Input((1, 10, 20))
+    model, images = gn.Model(x, gn.mean(x, axis=3)), np.full((2, 1, 10, 20), 255.0)
+    images[:, :, 0] = 5
+    pad = section(visit(model.inspect(images)), "Draw")
+    draw(pad, [(0, 21), (99, 21), (99, 29), (0, 29)])
+    assert [read(panel(pad, "input"), row, 10)[1] for row in (2, 7)] == pytest.approx([5, 255], abs=10)
+    assert read(panel(pad, "mean"), 0, 7)[1] == pytest.approx(255)
+    assert section(visit(model.inspect(images, pad=False)), "Draw").count() == 0
+
+
 def test_a_loss_of_the_users_own_and_a_binary_one(visit):
     x, target = gn.Input(4), gn.Input(3)
     out = gn.Dense(3, name="out")(x)

@@ -12,6 +12,7 @@ from glassnet.view import page
 from glassnet.view.report.data import Data
 from glassnet.view.report.health import diagnose
 from glassnet.view.report.layers import layers_spec
+from glassnet.view.report.pad import pad_spec
 from glassnet.view.report.probe import Probe
 from glassnet.view.report.stages import find_stages
 from glassnet.view.report.timeline import timeline_spec
@@ -44,7 +45,13 @@ class Report:
 
 
 def inspect(
-    model: Model, x: Any = None, y: Any = None, *, samples: int = 30, title: str = "Inside the network"
+    model: Model,
+    x: Any = None,
+    y: Any = None,
+    *,
+    samples: int = 30,
+    title: str = "Inside the network",
+    pad: bool = True,
 ) -> Report:
     """Score all the rows, and show `samples` of them at every stage: the first ones, and the worst."""
     if whole(samples, "samples") > MOST_SAMPLES:
@@ -64,6 +71,7 @@ def inspect(
             **layers_spec(model, stages, data, batch, seen),
             **verdicts.spec(seen),
             **weights_spec(model.params, seen.gradients),
+            "pad": pad_spec(model, stages, data, seen) if pad else None,
             "timeline": timeline_spec(model, stages, data, int(verdicts.rows[0])),
         }
     )
