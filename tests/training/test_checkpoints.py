@@ -49,7 +49,7 @@ def interrupt_after(monkeypatch, calls, signal_type=KeyboardInterrupt):
 
 @pytest.mark.parametrize(
     ("name", "backend", "calls"),
-    [("rows", "cpu", 10), ("rows", "cpu", 7), ("rows", "jax", 10), ("batches", "cpu", 8), ("windows", "cpu", 7)],
+    [("rows", "cpu", 10), ("rows", "cpu", 7), ("batches", "jax", 8), ("batches", "cpu", 8), ("windows", "cpu", 7)],
 )
 def test_a_run_resumed_after_ctrl_c_equals_an_unbroken_one(monkeypatch, path, name, backend, calls):
     unbroken, history = train(name, backend)

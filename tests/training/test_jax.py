@@ -47,13 +47,18 @@ def test_the_digit_network_learns_and_opens_on_another_back_end(tmp_path):
     ("shape", "options"), [((2, 3, 9, 8), {"stride": (2, 1), "padding": "same"}), ((2, 9, 3), {"dilation": 2})]
 )
 def test_convolutions_and_their_gradients_are_xlas_own(monkeypatch, shape, options):
-    generator, convolve, seen = np.random.default_rng(0), jax.lax.conv_general_dilated, []
+    generator, jit, texts = np.random.default_rng(0), jax.jit, []
+
+    def noting(function, **settings):
+        compiled = jit(function, **settings)
+        return lambda *arguments: texts.append(compiled.lower(*arguments).as_text()) or compiled(*arguments)
+
     arrays = [generator.normal(size=size) for size in (shape, (4, 3, *[3] * (len(shape) - 2)))]
     gradient = gn.grad(lambda both: gn.sum(gn.sin((gn.conv2d if len(shape) == 4 else gn.conv1d)(*both, **options))))
-    monkeypatch.setattr(jax.lax, "conv_general_dilated", lambda *arguments: seen.append(1) or convolve(*arguments))
+    monkeypatch.setattr(jax, "jit", noting)
     for found, expected in zip(gn.jit(gradient, "jax")(arrays), gn.jit(gradient, "numpy")(arrays)):
         np.testing.assert_allclose(found, expected, atol=1e-4)
-    assert len(seen) == 3
+    assert texts[0].count("stablehlo.convolution") == 3 and "dot_general" not in texts[0]
 
 
 def test_data_moves_to_the_device_once_in_a_fit_and_again_in_the_next(monkeypatch):

@@ -180,7 +180,8 @@ class Interpreter:
 
 
 def check_indices(indices: np.ndarray, count: int, noun: str) -> None:
-    if indices.view(np.uint32).max() >= count:  # as unsigned numbers, the negative ones are the largest
+    unsigned = indices.view(np.uint32)  # so that the negative ones are the largest
+    if unsigned.item(unsigned.argmax()) >= count:  # a few times quicker than max on a small array
         place = np.argwhere((indices < 0) | (indices >= count))[0]
         raise DataError(
             f"expected each {noun} to lie in 0..{count - 1}, got {noun} {indices[tuple(place)]}; "

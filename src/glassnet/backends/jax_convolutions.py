@@ -31,9 +31,9 @@ def as_convolution(node: Node, values: Mapping[Node, Array], sizes: Sizes) -> Ar
     whole, corner = _uncropped(node, sizes)
     if whole.op is fold and (product := whole.inputs[0]).op is contract:
         labels, windows = product.attrs["labels"], whole.attrs["windows"]
-        margins = _margins(sizes(node.shape), sizes(whole.shape), corner, windows)
+        cut = _margins(sizes(node.shape), sizes(whole.shape), corner, windows)
         for side, x in enumerate(product.inputs):
-            if margins and (forward := _convolution(windows, margins, labels[2], labels[side], labels[1 - side])):
+            if cut and (forward := _convolution(windows, cut, labels[2], labels[side], labels[1 - side])):
                 g = values[product.inputs[1 - side]]
                 return transposed(partial(forward, weight=values[x]), sizes(node.shape), g)
     return None
