@@ -1,7 +1,7 @@
 """Seeded fuzzing of the model readers, under caps on time and memory.
 
-From tests/: python -m formats.fuzz FORMAT COUNT [FIRST_SEED]. A damaged file must open and run, or be refused
-with a one-line error that names it. The exit status is 1 if any did neither.
+From tests/: python -m formats.fuzz FORMAT COUNT [FIRST_SEED [BACKEND]]. A damaged file must open and run, or be
+refused with a one-line error that names it. The exit status is 1 if any did neither.
 """
 
 import json
@@ -129,9 +129,9 @@ def samples(suffix):
     return [path.read_bytes() for path in sorted(folder.glob(f"*.{suffix}"))]
 
 
-def exercise(path):
+def exercise(path, backend):
     try:
-        model = gn.load(path, "numpy")
+        model = gn.load(path, backend, threads=1)
     except gn.FormatError as error:
         assert str(error).startswith(f"{path}: ") and "\n" not in str(error)
         return "refused"
@@ -152,7 +152,7 @@ def out_of_time(*_):
     raise TimeoutError(f"more than {SECONDS} s")
 
 
-def main(suffix, count, first=0):
+def main(suffix, count, first=0, backend="numpy"):
     originals, tally = samples(suffix), Counter()
     mutate = {"safetensors": mutate_native, "kan": mutate_kan, "onnx": mutate_onnx}[suffix]
     most = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + BYTES
@@ -166,7 +166,7 @@ def main(suffix, count, first=0):
             path.write_bytes((mutate_bytes if rng.random() < 0.15 else mutate)(rng.choice(originals), rng))
             signal.setitimer(signal.ITIMER_PROF, SECONDS)
             try:
-                tally[exercise(path)] += 1
+                tally[exercise(path, backend)] += 1
             except Exception:
                 tally["failed"] += 1
                 print(f"seed {seed}: {traceback.format_exc(-2)}", file=sys.stderr)

@@ -50,6 +50,12 @@ def test_a_recurrent_import_streams(label):
     assert_close([np.stack([step(tokens) for tokens in case["x"].T], 1)], [case["y"]])
 
 
+@pytest.mark.parametrize("label", ["gru-script13-free", "gru-dynamo20-free"])
+def test_a_recurrent_import_takes_sequences_of_unequal_length(label):
+    model, case = opened(label, "numpy")
+    assert_close(model.predict([case["x"][0, :2], case["x"][1]]), [case["y"][0, :2], case["y"][1]])
+
+
 def written(tmp_path, body, x="float[n,2,5,6] x", opset=19):
     file = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}]> g ({x}) => (y) {body}')
     onnx.save(file, tmp_path / "m.onnx")

@@ -1,10 +1,13 @@
 """A model as machine code that needs no library, heap or threads, with a C header."""
 
 import re
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from glassnet.backends.cpu.standalone import standalone
+from glassnet.errors import GlassnetError
 from glassnet.files import write_atomically
 from glassnet.formats.functions import LONGEST, Function, functions_of, programs
 from glassnet.graph.node import BOOL, FLOAT, INT, Node
@@ -13,6 +16,12 @@ from glassnet.nn.define import whole
 from glassnet.training.model import Model
 
 _C_TYPES = {FLOAT: "float", INT: "int32_t", BOOL: "uint8_t"}
+_TRIAL = """
+import sys, llvmlite.binding as llvm
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+machine = llvm.Target.from_triple(sys.argv[1] or llvm.get_process_triple()).create_target_machine(sys.argv[2])
+machine.emit_object(llvm.parse_assembly("define void @f() { ret void }"))
+"""
 _PURPOSES = {
     "predict": "The prediction for one sample.",
     "step": "The output for one step of a sequence. The state is kept in the workspace.",
@@ -22,6 +31,8 @@ _PURPOSES = {
 
 def save(model: Model, path: Path, triple: str | None = None, cpu: str | None = None, time: int = LONGEST) -> None:
     name = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    if triple or cpu:
+        _check_target(triple or "", cpu or "")
     functions = functions_of(model)
     built = standalone(programs(functions, f"{name}_"), triple, cpu, whole(time, "time", functions["predict"].shortest))
 
@@ -43,6 +54,16 @@ def save(model: Model, path: Path, triple: str | None = None, cpu: str | None = 
     ]
     write_atomically(path, built.code)
     write_atomically(path.with_suffix(".h"), "\n".join(lines).encode())
+
+
+def _check_target(triple: str, cpu: str) -> None:
+    """LLVM meets an unknown processor by ending the process, or by warning and guessing, so a child tries first."""
+    trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL, triple, cpu], capture_output=True, check=False)
+    if trial.returncode or b"not a recognized" in trial.stderr:
+        raise GlassnetError(
+            f"LLVM cannot compile for the triple {triple or 'of this machine'}{f' with the cpu {cpu}' * bool(cpu)}; "
+            "expected a triple such as aarch64-linux-gnu, and a cpu of its kind, such as cortex-a72 or x86-64-v3"
+        )
 
 
 def _declaration(name: str, verb: str, function: Function) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,36 +12,14 @@ from onnx.helper import tensor_dtype_to_np_dtype
 from glassnet.errors import FormatError
 from glassnet.formats.onnx import GATE_PLACES
 from glassnet.formats.onnx.folding import sizes, slices
+from glassnet.formats.onnx.recurrence import recurrence
+from glassnet.formats.onnx.values import Value, along, as_node, known, refuse, split, swapped, transpose, unsqueeze
+from glassnet.formats.onnx.windows import conv, pool
 from glassnet.graph.node import INT, Node
-from glassnet.graph.primitive import constant, dtype_of, literal, param
+from glassnet.graph.primitive import constant, dtype_of, param
 from glassnet.graph.sizes import Dim, Size, broadcast_shapes, has_batch, product
-from glassnet.nn import indexing, maths, noise, normalisation, recurrent, shapes, windows
-from glassnet.nn.control import scan
+from glassnet.nn import indexing, maths, noise, normalisation, shapes
 from glassnet.nn.define import axes_of, axis_of
-
-Value = Node | np.ndarray
-
-
-def as_node(x: Any) -> Node:
-    if isinstance(x, np.ndarray) and x.dtype == object:  # a size that is known at run time only
-        counted = [maths.sum_(shapes.broadcast_to(constant(1), (dim,))) for dim in x.flat]
-        return shapes.reshape(shapes.stack(counted), x.shape)
-    return constant(x)
-
-
-def known(x: Value) -> np.ndarray:
-    """An operand that glassnet takes as an option."""
-    if not isinstance(x, Node):
-        return x
-    if x.op is param or x.op is literal:
-        return x.attrs["cell"].value if x.op is param else x.attrs["value"]
-    raise FormatError("a size or an option is computed from the data, and glassnet needs it fixed")
-
-
-def _refuse(**used: Any) -> None:
-    for name, value in used.items():
-        if value:
-            raise FormatError(f"its option {name} is not supported")
 
 
 def _on_nodes(function: Callable[..., Node]) -> Callable[..., Node]:
@@ -50,10 +28,6 @@ def _on_nodes(function: Callable[..., Node]) -> Callable[..., Node]:
 
 def _chained(function: Callable[..., Node]) -> Callable[..., Node]:
     return lambda *xs: functools.reduce(function, map(as_node, xs))
-
-
-def _along(x: Node, axis: int, key: Any) -> Node:
-    return x[(slice(None),) * axis_of(axis, x.ndim) + (key,)]
 
 
 def _add(a: Node, b: Node) -> Node:
@@ -70,14 +44,14 @@ def _divide(a: Node, b: Node) -> Node:
 def _matmul(a: Node, b: Node) -> Node:
     if b.ndim != 2 or a.ndim < 2:
         return a @ b
-    weight = _transpose(b)
+    weight = transpose(b)
     return maths.dense(a, weight).labelled(weight.label or b.label)
 
 
 def _gemm(
     a: Value, b: Value, c: Value | None = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Node:
-    y = _matmul(_transpose(a) if transA else as_node(a), _transpose(b) if transB else as_node(b))
+    y = _matmul(transpose(a) if transA else as_node(a), transpose(b) if transB else as_node(b))
     y = y if alpha == 1 else y * alpha
     return y if c is None else _add(y, as_node(c) if beta == 1 else as_node(c) * beta)
 
@@ -102,7 +76,7 @@ def _reduction(reduce: Callable[..., Node]) -> Callable[..., Node]:
 
 
 def _argmax(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Node:
-    _refuse(select_last_index=select_last_index)
+    refuse(select_last_index=select_last_index)
     return maths.argmax(as_node(x), axis, bool(keepdims))
 
 
@@ -114,21 +88,7 @@ def _typed(x: Node, dtype: str) -> Node:
     return x if x.dtype == dtype else maths.astype(x, dtype)
 
 
-def _transpose(x: Value, *, perm: Sequence[int] | None = None) -> Node:
-    """Exporters transpose into ONNX's layouts, and the rules here transpose back, so pairs are merged."""
-    x = as_node(x)
-    order = tuple(perm or reversed(range(x.ndim)))
-    if x.op.name == "transpose":
-        order, x = tuple(x.attrs["axes"][axis] for axis in order), x.inputs[0]
-    return x if order == tuple(range(x.ndim)) else shapes.transpose(x, order)
-
-
-def _swapped(x: Value) -> Node:
-    """Between ONNX's (batch, channels, length) and glassnet's (batch, time, features)."""
-    return _transpose(x, perm=(0, 2, 1))
-
-
-def reshape(x: Value, shape: Value, *, allowzero: int = 0, rows: int | None = None) -> Node:
+def _reshape(x: Value, shape: Value, *, allowzero: int = 0, rows: int | None = None) -> Node:
     """A file that was exported for a fixed number of `rows` has that number where the batch belongs."""
     x = as_node(x)
     dims: list[Any] = [x.shape[i] if dim == 0 and not allowzero else dim for i, dim in enumerate(known(shape).tolist())]
@@ -142,16 +102,6 @@ def reshape(x: Value, shape: Value, *, allowzero: int = 0, rows: int | None = No
     return shapes.reshape(x, tuple(dims))
 
 
-def for_any_batch(x: Value, partner: Sequence[Dim], rows: int) -> Value:
-    """An array that was stored with a copy for each of the exporter's `rows`, cut to one that broadcasts."""
-    if isinstance(x, Node) and x.op is not param:
-        return x
-    for axis in range(-min(x.ndim, len(partner)), 0):
-        if has_batch(partner[axis]) and x.shape[axis] == rows > 1 and (known(x) == known(x).take([0], axis)).all():
-            return _along(as_node(x), axis, slice(1))
-    return x
-
-
 def _flatten(x: Value, *, axis: int = 1) -> Node:
     return shapes.flatten(as_node(x)) if axis == 1 else shapes.reshape(as_node(x), (product(x.shape[:axis]), -1))
 
@@ -162,12 +112,6 @@ def _squeeze(x: Value, axes: Value | None = None) -> Node:
     if not set(chosen) <= set(ones):
         raise FormatError(f"cannot squeeze the axes {chosen} of {x.shape}")
     return as_node(x)[tuple(0 if axis in chosen else slice(None) for axis in range(x.ndim))]
-
-
-def _unsqueeze(x: Value, axes: Value) -> Node:
-    rank = x.ndim + known(axes).size
-    new = axes_of(tuple(known(axes).ravel().tolist()), rank)
-    return as_node(x)[tuple(None if axis in new else slice(None) for axis in range(rank))]
 
 
 def _from_end(bound: Any, length: Dim) -> Any:
@@ -189,17 +133,10 @@ def _slice(x: Value, *bounds: Any) -> Node:
     return as_node(x)[tuple(key)]
 
 
-def split(x: Value, parts: Value | None = None, *, axis: int = 0, num_outputs: int) -> list[Node]:
-    length: Any = x.shape[axis]
-    widths = [-(-length // num_outputs)] * num_outputs if parts is None else known(parts).tolist()
-    ends = np.cumsum(widths).tolist()
-    return [_along(as_node(x), axis, slice(end - width, end)) for width, end in zip(widths, ends)]
-
-
 def _gather(x: Value, indices: Value, *, axis: int = 0) -> Node:
     x = as_node(x)
     if not isinstance(indices, Node) and not indices.ndim:
-        return _along(x, axis, _from_end(indices.item(), x.shape[axis]))
+        return along(x, axis, _from_end(indices.item(), x.shape[axis]))
     if x.op is param and x.ndim == 2 and axis == 0 and isinstance(indices, Node):
         return indexing.embedding(indices, x).labelled(x.label)
     return indexing.take(x, [as_node(indices)], axis)
@@ -207,7 +144,7 @@ def _gather(x: Value, indices: Value, *, axis: int = 0) -> Node:
 
 def _gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Node:
     count: Any = indices.shape[-1]
-    _refuse(batch_dims=batch_dims or count > x.ndim)
+    refuse(batch_dims=batch_dims or count > x.ndim)
     return indexing.take(as_node(x), [as_node(indices)[..., axis] for axis in range(count)])
 
 
@@ -215,23 +152,23 @@ def _einsum(*xs: Value, equation: str) -> Node:
     """A product of two operands, as one `matmul`."""
     terms, _, of_y = equation.replace(" ", "").partition("->")
     of_a, _, of_b = terms.partition(",")
-    _refuse(equation=len(xs) != 2 or "->" not in equation or not (of_a + of_b).isalpha())
+    refuse(equation=len(xs) != 2 or "->" not in equation or not (of_a + of_b).isalpha())
     stack, rows, columns = ([i for i in of_y if (i in of_a, i in of_b) == own] for own in ((1, 1), (1, 0), (0, 1)))
     inner = [i for i in of_a if i in of_b and i not in of_y]
-    _refuse(equation=sorted(stack + rows + inner) != sorted(of_a) or sorted(stack + inner + columns) != sorted(of_b))
+    refuse(equation=sorted(stack + rows + inner) != sorted(of_a) or sorted(stack + inner + columns) != sorted(of_b))
     dims = dict(zip(of_a + of_b, xs[0].shape + xs[1].shape, strict=True))
 
     def grouped(x: Value, labels: str, *groups: list[str]) -> Node:
-        ordered = _transpose(x, perm=[labels.index(i) for group in groups for i in group])
+        ordered = transpose(x, perm=[labels.index(i) for group in groups for i in group])
         return shapes.reshape(ordered, tuple(product(dims[i] for i in group) for group in groups))
 
     y = grouped(xs[0], of_a, stack, rows, inner) @ grouped(xs[1], of_b, stack, inner, columns)
     order = stack + rows + columns
-    return _transpose(shapes.reshape(y, tuple(dims[i] for i in order)), perm=[order.index(i) for i in of_y])
+    return transpose(shapes.reshape(y, tuple(dims[i] for i in order)), perm=[order.index(i) for i in of_y])
 
 
 def _one_hot(x: Value, depth: Value, values: Value, *, axis: int = -1) -> Node:
-    _refuse(axis=axis not in (-1, x.ndim))
+    refuse(axis=axis not in (-1, x.ndim))
     off, on = known(values).tolist()
     hot = indexing.one_hot(_typed(as_node(x), INT), int(known(depth).item()))
     return _typed(hot if (off, on) == (0, 1) else hot * (on - off) + off, dtype_of(known(values)))
@@ -253,7 +190,7 @@ def _tile(x: Value, repeats: Value) -> Node:
 
 
 def _pad(x: Value, pads: Value, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Node:
-    _refuse(mode=mode != "constant")
+    refuse(mode=mode != "constant")
     widths = np.zeros((x.ndim, 2), int)
     widths[slice(None) if axes is None else known(axes)] = known(pads).reshape(2, -1).T
     return shapes.pad(as_node(x), widths, 0.0 if value is None else known(value).item())
@@ -280,149 +217,11 @@ def _layer_norm(x: Value, *affine: Any, axis: int = -1, epsilon: float = 1e-5, s
 
 
 def _batch_norm(x: Value, *vectors: Any, epsilon: float = 1e-5, momentum: float = 0.9, training_mode: int = 0) -> Node:
-    _refuse(training_mode=training_mode, rank=x.ndim > 4)
-    layout = _swapped if x.ndim == 3 else as_node
+    refuse(training_mode=training_mode, rank=x.ndim > 4)
+    layout = swapped if x.ndim == 3 else as_node
     weight, *others = map(as_node, vectors)
     y = normalisation.batch_norm(layout(x), weight, *others, momentum=round(1 - momentum, 7), eps=epsilon)
     return layout(y.labelled(weight.label))
-
-
-def _padding(x: Value, spans: Sequence[int], strides: Sequence[int], pads: Any, auto_pad: str) -> Any:
-    rank = x.ndim - 2
-    if rank not in (1, 2):
-        raise FormatError(f"only windows along one or two axes are supported, got the input {x.shape}")
-    if auto_pad == "SAME_UPPER":
-        return "same"
-    if auto_pad == "SAME_LOWER":
-        lengths: Any = x.shape[2:]
-        totals = [max(span - 1 - ((n - 1) % s if s > 1 else 0), 0) for span, s, n in zip(spans, strides, lengths)]
-        return tuple((total - total // 2, total // 2) for total in totals)
-    return tuple(zip(pads[:rank], pads[rank:])) if any(pads) else "valid"
-
-
-def _conv(
-    x: Value,
-    weight: Value,
-    bias: Value | None = None,
-    *,
-    strides: Any = None,
-    pads: Any = (),
-    dilations: Any = None,
-    auto_pad: str = "NOTSET",
-    group: int = 1,
-    kernel_shape: Any = None,
-) -> Node:
-    _refuse(group=group != 1)
-    kernel: Any = as_node(weight)
-    strides, dilations = (tuple(option or [1] * (x.ndim - 2)) for option in (strides, dilations))
-    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel.shape[2:], dilations)]
-    padding = _padding(x, spans, strides, pads, auto_pad)
-    convolve, layout = (windows.conv1d, _swapped) if x.ndim == 3 else (windows.conv2d, as_node)
-    y = convolve(layout(x), kernel, strides, padding, dilations, None if bias is None else as_node(bias))
-    return layout(y.labelled(kernel.label))
-
-
-def _pool(
-    average: bool,
-    x: Value,
-    *,
-    kernel_shape: Any,
-    strides: Any = None,
-    pads: Any = (),
-    dilations: Any = (),
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    storage_order: int = 0,
-) -> Node:
-    _refuse(dilations=set(dilations) - {1}, ceil_mode=ceil_mode)
-    strides = tuple(strides or [1] * (x.ndim - 2))
-    options = tuple(kernel_shape), strides, _padding(x, kernel_shape, strides, pads, auto_pad)
-    if x.ndim == 3:
-        pool, layout = windows.avg_pool1d if average else windows.max_pool1d, _swapped
-    else:
-        pool, layout = windows.avg_pool2d if average else windows.max_pool2d, as_node
-    return layout(pool(layout(x), *options, *[bool(count_include_pad)] * average))
-
-
-_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
-
-
-def _recurrent(
-    kind: str,
-    x: Value,
-    w: Value,
-    r: Value,
-    b: Value | None = None,
-    sequence_lens: Value | None = None,
-    initial_h: Value | None = None,
-    initial_c: Value | None = None,
-    peepholes: Value | None = None,
-    *,
-    hidden_size: int = 0,
-    direction: str = "forward",
-    activations: Sequence[str] = (),
-    layout: int = 0,
-    linear_before_reset: int = 0,
-    input_forget: int = 0,
-) -> list[Node]:
-    reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    _refuse(sequence_lens=sequence_lens is not None, peepholes=peepholes is not None, input_forget=input_forget)
-    _refuse(activations=list(activations) != (_ACTIVATIONS[kind] * 2)[: len(activations)])
-    sequence = as_node(x) if layout else _transpose(x, perm=(1, 0, 2))
-    if not has_batch(sequence.shape[0]):
-        raise FormatError("the batch must be the first axis of the model's inputs; export with batch_first=True")
-    n: Any = r.shape[-1]
-    places = GATE_PLACES[kind]
-
-    def gates(stacked: Value, side: int, first: int = 0) -> Node:
-        return shapes.concatenate([as_node(stacked)[side, (first + i) * n : (first + i + 1) * n] for i in places])
-
-    passes, cells = [], []
-    for side, reverse in enumerate(reversals):
-        weights = {"weight_ih": gates(w, side), "weight_hh": gates(r, side)}
-        if b is not None:
-            weights |= {"bias_ih": gates(b, side), "bias_hh": gates(b, side, len(places))}
-        for name, state in (("initial", initial_h), ("initial_cell", initial_c)):
-            if state is not None and (start := _initial(state, side, layout)) is not None:
-                weights[name] = start
-        options = {"reset_before": not linear_before_reset} if kind == "GRU" else {}
-        passes.append(getattr(recurrent, kind.lower())(sequence, **weights, reverse=reverse, **options))
-        if kind == "LSTM":
-            cells.append(_last_cell(sequence, weights, reverse))
-    last = [steps[:, 0 if reverse else -1] for steps, reverse in zip(passes, reversals)]
-    y = _stacked(passes, 2)
-    finals = [_stacked(states, 1 if layout else 0) for states in (last, cells) if states]
-    return [y if layout else _transpose(y, perm=(1, 2, 0, 3)), *finals]
-
-
-def _stacked(xs: Sequence[Node], axis: int) -> Node:
-    return shapes.stack(xs, axis) if len(xs) > 1 else _unsqueeze(xs[0], np.array([axis]))
-
-
-def _initial(state: Value, side: int, layout: int) -> Node | None:
-    """One direction's state. A stored one has a row for each sample of the exporter's example."""
-    key = (slice(None), side) if layout else side
-    if isinstance(state, Node) and state.op is not param:
-        return state[key] if has_batch(state.shape[1 - layout]) else state[key][0]
-    rows = known(state)[key]
-    if (rows != rows[0]).any():
-        raise FormatError("its initial state differs from sample to sample; export with a free batch size")
-    return as_node(state)[key][0] if rows.any() else None
-
-
-def _last_cell(x: Node, weights: dict[str, Node], reverse: bool) -> Node:
-    """glassnet's LSTM shows h alone, so a model that uses the last c runs this loop for it."""
-    n = weights["weight_hh"].shape[-1]
-
-    def step(states: list[Node], from_x: Node) -> tuple[list[Node], None]:
-        h, c = states
-        i, f, g, o = split(from_x + maths.dense(h, weights["weight_hh"], weights.get("bias_hh")), axis=1, num_outputs=4)
-        c = maths.sigmoid(f) * c + maths.sigmoid(i) * maths.tanh(g)
-        return [maths.sigmoid(o) * maths.tanh(c), c], None
-
-    initial = [weights.get(name, shapes.broadcast_to(constant(0.0), (n,))) for name in ("initial", "initial_cell")]
-    return scan(step, initial, maths.dense(x, weights["weight_ih"], weights.get("bias_ih")), reverse)[0][1]
 
 
 def _spatial(reduce: Callable[..., Node]) -> Callable[..., Node]:
@@ -463,16 +262,16 @@ _PLAIN: dict[str, Callable[..., Node]] = {
 
 RULES: dict[str, Callable[..., Any]] = {
     **{name: _on_nodes(function) for name, function in _PLAIN.items()},
-    **{kind: functools.partial(_recurrent, kind) for kind in GATE_PLACES},
+    **{kind: functools.partial(recurrence, kind) for kind in GATE_PLACES},
     "ArgMax": _argmax,
-    "AveragePool": functools.partial(_pool, True),
+    "AveragePool": functools.partial(pool, True),
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
     "CastLike": lambda x, like, *, saturate=1: _typed(as_node(x), as_node(like).dtype),
     "Clip": _clip,
     "Concat": lambda *xs, axis: shapes.concatenate([as_node(x) for x in xs], axis),
     "ConstantOfShape": _constant_of_shape,
-    "Conv": _conv,
+    "Conv": conv,
     "Dropout": _dropout,
     "Elu": lambda x, *, alpha=1.0: maths.relu(as_node(x)) + alpha * (maths.exp(maths.minimum(as_node(x), 0.0)) - 1),
     "Expand": _expand,
@@ -488,7 +287,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, *, alpha=0.01: maths.where(as_node(x) > 0, x, as_node(x) * alpha),
     "LogSoftmax": lambda x, *, axis=-1: maths.log_softmax(as_node(x), axis),
     "Max": _chained(maths.maximum),
-    "MaxPool": functools.partial(_pool, False),
+    "MaxPool": functools.partial(pool, False),
     "Min": _chained(maths.minimum),
     "OneHot": _one_hot,
     "Pad": _pad,
@@ -497,7 +296,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "ReduceMean": _reduction(maths.mean),
     "ReduceMin": _reduction(lambda x, *options: -maths.max_(-x, *options)),
     "ReduceSum": _reduction(maths.sum_),
-    "Reshape": reshape,
+    "Reshape": _reshape,
     "Shape": lambda x, *, start=0, end=None: sizes(x.shape[start:end]),
     "Size": lambda x: sizes(product(x.shape)),
     "Slice": _slice,
@@ -506,6 +305,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "Squeeze": _squeeze,
     "Sum": _chained(operator.add),
     "Tile": _tile,
-    "Transpose": _transpose,
-    "Unsqueeze": _unsqueeze,
+    "Transpose": transpose,
+    "Unsqueeze": unsqueeze,
 }

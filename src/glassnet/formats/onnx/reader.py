@@ -16,7 +16,8 @@ from glassnet.errors import FormatError
 from glassnet.formats.checks import MOST_ELEMENTS, blaming, check_count, check_nesting, check_shape, checked
 from glassnet.formats.onnx import METADATA_KEY
 from glassnet.formats.onnx.folding import FOLDS, MOST_FOLDED, NotFolded, sizes
-from glassnet.formats.onnx.operators import RULES, Value, as_node, for_any_batch, known
+from glassnet.formats.onnx.operators import RULES
+from glassnet.formats.onnx.values import Value, as_node, for_any_batch, known
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import FLOAT, Label, Node
 from glassnet.graph.primitive import dtype_of, param, parameter, placeholder
