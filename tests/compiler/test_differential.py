@@ -9,7 +9,7 @@ from random_graphs import EXTREMES, assert_matches_oracle, extreme_case, random_
 
 from glassnet.backends.cpu import executable
 from glassnet.backends.cpu.executable import CpuExecutable
-from glassnet.backends.cpu.plan import block, pieces, split
+from glassnet.backends.cpu.plan import block, pieces, prefetch, split
 from glassnet.backends.cpu.statements import Loop, Pieces, kernels
 from glassnet.backends.cpu.target import Target
 
@@ -26,7 +26,11 @@ def planned_as_large(seed, monkeypatch):
     monkeypatch.setattr(split, "BARRIER", [0, 400, 5][seed // 5 % 3])
     monkeypatch.setattr(split, "MOVED", [0, 0.15, 0.01][seed // 5 % 3])
     if seed // 4 % 2:
-        for module, name, value in [(block, "FEWEST_TERMS", 2), (pieces, "FEWEST_USES", 1)]:
+        for module, name, value in [
+            (block, "FEWEST_TERMS", 2),
+            (pieces, "FEWEST_USES", 1),
+            (prefetch, "FEWEST_LINES", 1),
+        ]:
             monkeypatch.setattr(module, name, value)
             monkeypatch.setattr(module, "OWN_CACHE", 1024)
     case = random_case(seed)
@@ -44,12 +48,13 @@ def test_a_random_graph_matches_the_oracle(seed, monkeypatch):
 
 
 def test_the_random_graphs_reach_every_kind_of_plan():
-    missing = {"block", "partial sums", "pieces", "barriers in a loop"}
+    missing = {"block", "partial sums", "pieces", "prefetch", "barriers in a loop"}
     for seed in range(90):
         with pytest.MonkeyPatch.context() as monkeypatch:
             step = planned_as_large(seed, monkeypatch)[1].plan.step
         found = {
             "block": any(kernel.block for kernel in kernels(step)),
+            "prefetch": any(kernel.ahead for kernel in kernels(step)),
             "partial sums": any(kernel.split in kernel.reduced for kernel in kernels(step)),
             "pieces": any(isinstance(x, Pieces) for stage in step for x in stage.body),
             "barriers in a loop": any(isinstance(x, Loop) for x in step),

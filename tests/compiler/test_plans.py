@@ -1,5 +1,7 @@
 """What each pass of the planner does to a small graph."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -86,7 +88,7 @@ def test_labels_change_together_where_no_single_change_pays():
     agree = [("a", "a"), ("b", "b")]
     ties = [
         Tie(*pair, {(x, y): price * (x != y) for x in "ab" for y in "ab"}, agree)
-        for pair, price in zip(zip(names, names[1:]), [20, 20, 20, 2, 20])
+        for pair, price in zip(itertools.pairwise(names), [20, 20, 20, 2, 20])
     ]
     labels, cost = best_labels(costs, ties)
     assert ("".join(labels.values()), cost) == ("bbbbaa", -6)

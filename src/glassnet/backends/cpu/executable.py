@@ -18,7 +18,7 @@ from glassnet.backends.cpu.threads import default_threads, pool
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
 from glassnet.graph.program import Program, by_rows
-from glassnet.graph.sizes import Size, concrete
+from glassnet.graph.sizes import concrete, has_batch, has_time
 
 _Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
 _Prepare = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -60,7 +60,8 @@ class CpuExecutable:
         self.lock = threading.Lock()
 
         self.outputs = [(by_rows(y), self._room(y), np.dtype(y.dtype)) for y in program.outputs]
-        self.padded = any(isinstance(dim, Size) for x in (*program.inputs, *program.outputs) for dim in _own(x))
+        dims = [dim for x in (*program.inputs, *program.outputs) for dim in _own(x)]
+        self.strided_by_time, self.strided_by_batch = any(map(has_time, dims)), any(map(has_batch, dims))
 
     def _room(self, node: Node) -> tuple[int, ...]:
         return concrete(_own(node), self.batch, self.time)
@@ -68,7 +69,8 @@ class CpuExecutable:
     def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> Sequence[np.ndarray]:
         steps = -(-rows // self.batch)
         outputs = [np.empty((rows if each else steps, *shape), dtype) for each, shape, dtype in self.outputs]
-        if self.padded:
+        padded = self.strided_by_batch or (time != self.time and self.strided_by_time)
+        if padded:
             arrays = tuple(map(self._pad, self.program.inputs, arrays))
         with self.lock:
             if self.seen != Cell.latest[0]:
@@ -80,7 +82,7 @@ class CpuExecutable:
             if self.seen != Cell.latest[0]:  # another thread may have read the weights halfway
                 self._lend_cells()
                 self.seen = 0
-        if self.padded:
+        if padded:
             sizes = [concrete(_own(y), min(rows, self.batch), time) for y in self.program.outputs]
             outputs = [np.asarray(y[:, *map(slice, size)], order="C") for y, size in zip(outputs, sizes)]
         return outputs

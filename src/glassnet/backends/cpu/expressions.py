@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -101,6 +101,13 @@ class Access(NamedTuple):
             total = total.plus(index, stride)
         return total
 
+    def may_meet(self, other: Access, axes: Iterable[Axis]) -> bool:
+        """Whether the two can touch one element as `axes` run."""
+        return self.buffer is other.buffer and not any(
+            a.terms == b.terms and a.offset != b.offset and set(a.axes).isdisjoint(axes)
+            for a, b in zip(self.indices, other.indices)
+        )
+
     def dimension(self, axis: Axis | None) -> int | None:
         """The dimension that `axis` runs through from end to end."""
         for d, index in enumerate(self.indices):
@@ -124,7 +131,7 @@ class Expr:
     """An elementwise primitive, or "constant", "extent", "position", "load" or "reduce". Equal ones are one object."""
 
     __slots__ = ("__weakref__", "args", "axes", "data", "depth", "dtype", "loads", "op")
-    _known: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+    _known: ClassVar[WeakValueDictionary[Any, Expr]] = WeakValueDictionary()
 
     op: str
     dtype: str

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from glassnet.backends.cpu.expressions import Axis
 
 # Sizes that most cores of the last ten years have room for. Plans are not sensitive to them.
+LINE = 64
 NEAR_CACHE = 32 * 1024
 OWN_CACHE = 512 * 1024
 

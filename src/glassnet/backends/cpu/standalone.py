@@ -8,8 +8,9 @@ import llvmlite.binding as llvm
 from glassnet.backends.cpu.emit.ir import Function, Module, Value
 from glassnet.backends.cpu.emit.steps import Caller
 from glassnet.backends.cpu.expressions import Buffer
+from glassnet.backends.cpu.machine import LINE
 from glassnet.backends.cpu.plan import Plan, make_plan
-from glassnet.backends.cpu.plan.memory import LINE, Region, set_strides
+from glassnet.backends.cpu.plan.memory import Region, set_strides
 from glassnet.backends.cpu.target import Target
 from glassnet.graph.cell import Cell
 from glassnet.graph.program import Program

@@ -29,7 +29,9 @@ class Kernel:
     outer: tuple[Axis, ...] = ()  # those of the loops around it
     vector: Axis | None = None
     split: Axis | None = None  # the axis that threads share; without one, the first thread runs it all
-    block: tuple[Axis, int] | None = None  # a summed axis that is taken so much at a time, to stay in the cache
+    block: tuple[Axis, int] | None = None  # an axis that is taken so much at a time, to stay in the cache
+    ahead: tuple[Kernel, ...] = ()  # they "list" in the queue the lines that this one fetches for the next turn
+    queue: Buffer | None = None
 
     @cached_property
     def reduction(self) -> Expr | None:
@@ -54,6 +56,10 @@ class Kernel:
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
         return (*self.loads, *(store.access for store in self.stores))
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys([*(x.buffer for x in self.accesses), *([self.queue] if self.queue else [])]))
 
     @cached_property
     def store_cost(self) -> int:

@@ -64,11 +64,15 @@ class Target:
     @contextmanager
     def _parsed(self, ir: str) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
         """In a context of its own, as one never frees its constants."""
-        with _lock, self.llvm_machine() as machine, llvm.create_context() as context:
-            with llvm.parse_assembly(ir, context) as module:
-                module.triple, module.data_layout = self.triple, str(machine.target_data)
-                module.verify()
-                yield module, machine
+        with (
+            _lock,
+            self.llvm_machine() as machine,
+            llvm.create_context() as context,
+            llvm.parse_assembly(ir, context) as module,
+        ):
+            module.triple, module.data_layout = self.triple, str(machine.target_data)
+            module.verify()
+            yield module, machine
 
     def compile(self, ir: str) -> bytes:
         """The emitter has done the vectorising and unrolling, so few passes are needed, and compiling is quick."""

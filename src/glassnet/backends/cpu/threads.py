@@ -45,8 +45,11 @@ class Pool:
 
     def __init__(self) -> None:
         self.memory = np.zeros(APART * MOST_THREADS // 8, np.uint64)
-        pause = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-        self.memory[0] = ctypes.cast(pause, ctypes.c_void_p).value
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self.memory[0] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self.address = self.memory.ctypes.data
         self.forget_workers()
         if hasattr(os, "register_at_fork"):

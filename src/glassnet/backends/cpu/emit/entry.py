@@ -36,9 +36,13 @@ class Entry:
     def caller(self, arena: Value, step: Any, batch: Any, time: Any) -> Caller:
         weights = arena.at(WEIGHTS).load("ptr")
 
-        def pointer(buffer: Buffer) -> Value:
+        def pointer(buffer: Buffer, following: bool = False) -> Value:
             if buffer.home == "caller":
-                return arena.at(self.slots[buffer]).load("ptr").at(step * buffer.nbytes if buffer.advances else 0)
+                return (
+                    arena.at(self.slots[buffer])
+                    .load("ptr")
+                    .at((step + int(following)) * buffer.nbytes if buffer.advances else 0)
+                )
             return (
                 arena.at(self.arena.offsets[buffer])
                 if buffer.home == "arena"
@@ -74,7 +78,7 @@ class Entry:
             caller = self.caller(arena, step, smaller(rows - step * batch, batch), time)
             if self.team.parts > 1:
                 caller.shares = lambda: self.team.shares(arena, worker, stage)
-            caller.timed = timed
+            caller.timed, caller.goes_on = timed, (step + 2) * batch <= rows
             caller.run(self.plan.step)
         return code.finish()
 

@@ -2,50 +2,58 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from glassnet.backends.cpu.emit.ir import KINDS, Function, Module, Value, Variable, select, smaller
 from glassnet.backends.cpu.emit.maths import OPERATIONS
+from glassnet.backends.cpu.emit.queue import Queue, prefetch
 from glassnet.backends.cpu.emit.tile import Frame, Span, Tile, owns_padding
-from glassnet.backends.cpu.expressions import Axis, Buffer, Expr, subexpressions
-from glassnet.backends.cpu.machine import Machine
+from glassnet.backends.cpu.expressions import Axis, Expr, subexpressions
+from glassnet.backends.cpu.machine import LINE, Machine
 from glassnet.backends.cpu.plan.tiles import tile
 from glassnet.backends.cpu.statements import PART, Kernel
 
 MOST_EPILOGUE = 100  # instructions after a tile's sums; more are looped over and not written out
 
 
-class Signature(NamedTuple):
-    """A kernel takes its buffers, the values of the `given` axes, its range of one axis, the batch and the time."""
+class Share(NamedTuple):
+    """The part of one axis that a call covers."""
 
-    name: str
-    buffers: list[Buffer]
-    given: list[Axis]
+    axis: Axis | None = None
+    start: Any = 0
+    stop: Any = 0
+    lengths: Sequence[int] = ()  # those that come from a full batch
+    aligned: bool = False  # whether it starts on a whole vector
 
 
-def emit_kernel(module: Module, kernel: Kernel, machine: Machine, ranged: Axis | None, lengths: list[int]) -> Signature:
-    """`lengths` are the ranges that the `ranged` axis gets from a full batch."""
-    buffers, given = list(dict.fromkeys(x.buffer for x in kernel.accesses)), [*kernel.outer, PART]
+def emit_kernel(module: Module, kernel: Kernel, machine: Machine, share: Share) -> str:
+    """It takes its buffers, the values of its outer axes, the part, the share's ends, the batch and the time."""
+    buffers, given = kernel.buffers, [*kernel.outer, PART]
     code = Function(module, *["ptr noalias"] * len(buffers), *["i64"] * (len(given) + 4))
     *values, low, high, batch, time = code.arguments[len(buffers) :]
     lanes = machine.width(kernel.vector.room) if kernel.vector else 1
     frame = Frame(kernel, code, lanes, dict(zip(buffers, code.arguments)), batch, time)
-    nest = _Nest(frame, machine, {ranged: _Range(low, high, lengths, isinstance(ranged.size, int))} if ranged else {})
+    nest = _Nest(frame, machine, share._replace(start=low, stop=high))
 
     top = Tile(frame, {axis: Span(value) for axis, value in zip(given, values)}, {})
     for expr in subexpressions(store.value for store in kernel.stores):
-        if set(expr.axes) <= set(given) and not expr.op == "reduce" and kernel.reduction not in subexpressions([expr]):
+        if set(expr.axes) <= set(given) and kernel.reduction not in subexpressions([expr]):
             top.value(expr, {})
+    if kernel.queue:
+        nest.queue = Queue(frame.pointers[kernel.queue], kernel.queue, values[-1], listing=not kernel.ahead)
     if kernel.block:
         axis, size = kernel.block
-        start, stop, *_ = nest.ranges[axis]
+        start, stop, lengths, exact = nest.ranges[axis]
+        lengths = [size, *(length % size for length in lengths)]
         with code.loop(start, stop, size) as first:
-            nest.ranges[axis] = _Range(first, smaller(first + size, stop), [size], exact=False)
+            nest.ranges[axis] = _Range(first, smaller(first + size, stop), lengths, exact)
             nest.emit(top)
     else:
         nest.emit(top)
-    return Signature(code.finish(), buffers, given)
+    if nest.queue and not kernel.ahead:
+        nest.queue.close()
+    return code.finish()
 
 
 class _Range(NamedTuple):
@@ -56,16 +64,20 @@ class _Range(NamedTuple):
 
 
 class _Nest:
-    def __init__(self, frame: Frame, machine: Machine, ranges: Mapping[Axis, _Range]) -> None:
+    def __init__(self, frame: Frame, machine: Machine, share: Share) -> None:
         self.kernel, self.code, self.lanes = kernel, _, lanes = frame[:3]
-        self.ranges = dict(ranges)
+        self.ranges: dict[Axis, _Range] = {}
+        self.queue: Queue | None = None
         for axis in kernel.axes + kernel.reduced:
-            fixed = isinstance(axis.size, int)
-            stop = axis.room if isinstance(axis.size, int) else axis.size.at(frame.batch, frame.time)
-            self.ranges.setdefault(axis, _Range(0, stop, [axis.room], fixed))
+            size, fixed = axis.size, isinstance(axis.size, int)
+            if axis is share.axis:
+                self.ranges[axis] = _Range(share.start, share.stop, share.lengths, fixed)
+            else:
+                stop = size if isinstance(size, int) else size.at(frame.batch, frame.time)
+                self.ranges[axis] = _Range(0, stop, [axis.room], fixed)
         self.tiling = tile(kernel, machine, {axis: max(own.lengths) for axis, own in self.ranges.items()})
         vector = kernel.vector
-        if vector in kernel.axes and self.can_overrun(vector, vector not in ranges or machine.granule(vector) > 1):
+        if vector in kernel.axes and self.can_overrun(vector, vector is not share.axis or share.aligned):
             start, stop, lengths, exact = self.ranges[vector]
             padded = [-(-length // lanes) * lanes for length in lengths]
             self.ranges[vector] = _Range(start, (stop + lanes - 1) // lanes * lanes, padded, exact)
@@ -118,7 +130,10 @@ class _Nest:
         for element in one.elements(self.tiling.axes):
             values = [one.value(store.value, element) for store in self.kernel.stores]
             for store, value in zip(self.kernel.stores, values):
-                one.store(store.access, element, value, store.mode == "add")
+                if self.queue and store.mode == "list":
+                    self.queue.add(one.address(store.access, element))
+                else:
+                    one.store(store.access, element, value, store.mode == "add")
 
     def reduce(self, one: Tile, reduction: Expr) -> dict[Any, Value]:
         """The reduction's value for each element of the tile."""
@@ -139,6 +154,9 @@ class _Nest:
         sums = {key: [Variable(first) for _ in chains] for key in elements}
 
         for inner in self.tiles(one, reduced):
+            if self.queue:
+                self.queue.fetch_next()
+            self.fetch_panel(inner)
             for chain, step in enumerate(inner.elements(reduced)):
                 mask = inner.mask(step) if crosswise else None
                 for key, element in elements.items():
@@ -149,6 +167,13 @@ class _Nest:
 
         totals = {key: functools.reduce(combine, [x.get() for x in own]) for key, own in sums.items()}
         return {key: _across_lanes(total, combine) for key, total in totals.items()} if crosswise else totals
+
+    def fetch_panel(self, inner: Tile) -> None:
+        """A large operand that is read down its columns defeats the hardware, so the next columns are asked for."""
+        if self.tiling.panel:
+            access, lines = self.tiling.panel
+            turn = inner.spans[self.tiling.axes[-1]].start // self.tiling.counts[self.tiling.axes[-1]]
+            prefetch(inner.address(access, {}).at((turn % lines + lines) * LINE))
 
     def epilogue(self, one: Tile, reduction: Expr, totals: dict[Any, Value]) -> None:
         rows = [axis for axis in self.kernel.axes if axis is not self.kernel.vector and one.spans[axis].size > 1]

@@ -81,10 +81,14 @@ class Tile:
         span = self.spans[self.vector]
         return None if span.left else min(self.lanes, span.size - element[self.vector])
 
+    @property
+    def left(self) -> Value:
+        return next(span.left for span in self.spans.values() if span.left)
+
     def mask(self, element: Element) -> Value | None:
         live, lanes = self.live(element), range(self.lanes)
         if live is None:
-            return self.code.vector(lanes, "i32") < self.spans[self.vector].left.to("i32")  # type: ignore[index, union-attr]
+            return self.code.vector(lanes, "i32") < self.left.to("i32")
         return None if live == self.lanes else self.code.vector([lane < live for lane in lanes], "i1")
 
     def split_index(self, index: Index, element: Element) -> tuple[list[tuple[Value, int]], int]:
@@ -133,7 +137,7 @@ class Tile:
             if live:
                 yield lane, address
             else:
-                with self.code.when(self.spans[self.vector].left > lane):  # type: ignore[index, operator]
+                with self.code.when(self.left > lane):
                     yield lane, address
 
     def load(self, access: Access, element: Element) -> Value:

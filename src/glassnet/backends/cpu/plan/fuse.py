@@ -34,7 +34,7 @@ def fused(body: Sequence[Statement]) -> list[Statement]:
 
 
 def _merged(first: Statement, second: Statement) -> Kernel | None:
-    if not isinstance(first, Kernel) or not isinstance(second, Kernel) or second.reduced or first.block:
+    if not isinstance(first, Kernel) or not isinstance(second, Kernel) or second.reduced:
         return None
     related = written([first]) if first.reduced else written([first]) | read([first])
     if related.isdisjoint(x.buffer for x in second.accesses) or (axes := _same_axes(first, second)) is None:
@@ -46,15 +46,16 @@ def _merged(first: Statement, second: Statement) -> Kernel | None:
     use = Substitution(axes, {store.access: store.value for store in first.stores if store.mode == "set"})
     stores = tuple(Store(use.access(x), use(value), mode) for x, value, mode in second.stores)
     merged = replace(first, stores=first.stores + stores, origins=first.origins + second.origins)
-    if any(use.access(x) not in use.loads for x in second.loads if x.buffer in written([first])):
-        return None
-    for store in stores:
-        buffer = store.access.buffer
-        if any(x.buffer is buffer and (x != store.access or store.mode == "add") for x in first.loads):
+    own = first.axes + first.reduced
+    for x in map(use.access, second.loads):
+        if x not in use.loads and any(x.may_meet(store.access, own) for store in first.stores):
             return None
-        if any(other.access.buffer is buffer and {other.mode, store.mode} != {"set"} for other in first.stores):
+    for access, _, mode in stores:
+        if any(x.may_meet(access, own) and (x != access or mode == "add") for x in first.loads):
             return None
-        if first.reduction and any(x.buffer is buffer for x in first.reduction.loads):
+        if any(other.access.buffer is access.buffer and {other.mode, mode} != {"set"} for other in first.stores):
+            return None
+        if first.reduction and any(x.may_meet(access, own) for x in first.reduction.loads):
             return None
 
     transposes = any(x.is_strided(k.vector) for k in (first, second) for x in k.accesses)

@@ -47,7 +47,7 @@ def best_labels(costs: Mapping[Any, Mapping[Any, float]], ties: Sequence[Tie]) -
 
 
 def _proposals(costs: Mapping[Any, Mapping[Any, float]], around: Mapping[Hashable, list[Tie]]) -> list[Labels]:
-    proposals, offered = [], set()
+    proposals, offered = [], set[tuple[Any, Any]]()
     for seed in sorted(costs, key=lambda x: -max(costs[x].values())):
         for first in costs[seed]:
             if (seed, first) in offered:

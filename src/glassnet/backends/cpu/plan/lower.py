@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, Index, Reduction, load, position
@@ -26,7 +27,8 @@ View = Callable[[Point], Expr]  # a node's element at any point
 MOST_UNROLLED = 9  # a reduction of so few terms is written out, and then fuses like any elementwise operation
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     """Where a node's elements are kept: a buffer, or one step of a stack."""
 
     buffer: Buffer
@@ -263,27 +265,44 @@ class _Block:
 
     def scan(self, node: Node, *operands: View, body: Body, reverse: bool, **counts: int) -> list[View | None]:
         initial, xs, _ = parts(node.inputs, counts)
-        steps = Axis(xs[0].shape[0], self.room(xs[0].shape[0]))
-        step, states = (Index.of(steps),), [Place(self.buffer(x.type)) for x in initial]
-        for x, state in zip(initial, states):
-            self.write(x, state.at, "fill")
-        stacks = {i: self.buffer(node.results[i]) for i in sorted(self.picked[node]) if i >= len(states)}
-        emitted = [(body.outputs[i], Place(stack, step)) for i, stack in stacks.items()]
+        length, carries = xs[0].shape[0], len(initial)
+        steps = Axis(length, self.room(length))
+        step = Index.of(steps)
+        emitted = {i: body.outputs[i] for i in sorted(self.picked[node]) if i >= carries}
 
-        inner = _Block(self.batch, self.time, self.persistent, (*self.outer, steps))
+        # A state that is stacked anyway moves along a stack one longer than the loop, and is never copied.
+        homes: dict[Node, Place] = {}
+        olds, news, finals = list[Place](), list[Place](), list[Place]()
+        for x, old, new in zip(initial, body.inputs, body.outputs):
+            if (old in emitted.values() or new in emitted.values()) and new not in body.inputs:
+                stack = self.buffer(Type((length + 1, *x.shape), x.dtype))
+                pairs = [(Index(), self.number(length)), (step, step.plus(Index(offset=1)))]
+                first, last, before, after = (
+                    Place(stack, (i,)) for pair in pairs for i in pair[:: -1 if reverse else 1]
+                )
+                homes |= {old: before, new: after}
+            else:
+                first = last = before = after = Place(self.buffer(x.type))
+            self.write(x, first.at, "fill")
+            olds, news, finals = [*olds, before], [*news, after], [*finals, last]
+        homes |= {y: Place(self.buffer(node.results[i]), (step,)) for i, y in emitted.items() if y not in homes}
+
+        inner = _Block(self.batch, self.time, False, (*self.outer, steps))
         _, sequences, captured = parts(operands, counts)
-        elements = [functools.partial(lambda x, point: x(step + point), x) for x in sequences]
-        inner.views, inner.homes = dict(zip(body.inputs, [*states, *elements, *captured])), dict(emitted)
-        for y, home in emitted:
-            if y in body.inputs:
+        elements = [functools.partial(lambda x, point: x((step, *point)), x) for x in sequences]
+        inner.views, inner.homes = dict(zip(body.inputs, [*olds, *elements, *captured])), homes
+        inner.lower([*body.outputs[:carries], *emitted.values()])
+        for y, home in homes.items():
+            if inner.views[y] != home:
                 inner.write(y, home.at)
-        inner.lower([*body.outputs[: len(states)], *(y for y, _ in emitted)])
-        for y, home in emitted:
-            if y not in body.inputs and inner.views[y] != home:
-                inner.write(y, home.at)
-        inner.update(list(zip(states, body.outputs)))
+        inner.update([(place, y) for place, y in zip(news, body.outputs) if place != homes.get(y)])
         self.statements.append(Loop(steps, reverse, inner.statements))
-        return [*states, *(Place(stacks[i]) if i in stacks else None for i in range(len(states), len(node.results)))]
+
+        def stacked(home: Place, point: Point) -> Expr:
+            return Place(home.buffer)((point[0].plus(Index(offset=home.step[0].offset)), *point[1:]))
+
+        stacks = {i: functools.partial(stacked, homes[y]) for i, y in emitted.items()}
+        return [*finals, *map(stacks.get, range(carries, len(node.results)))]
 
 
 def _narrowed(point: Point, operand: Node) -> Point:

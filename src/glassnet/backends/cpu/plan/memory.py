@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from glassnet.backends.cpu.expressions import Buffer
-from glassnet.backends.cpu.machine import Machine
+from glassnet.backends.cpu.machine import LINE, Machine
 
-LINE, PAGE = 64, 4096  # bytes
+PAGE = 4096  # bytes
 CROWDED = 1024  # rows that lie a multiple of this apart compete for a few sets of the cache
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from glassnet.backends.cpu.expressions import Access, Axis
-from glassnet.backends.cpu.machine import NEAR_CACHE, Machine
+from glassnet.backends.cpu.machine import LINE, NEAR_CACHE, OWN_CACHE, Machine
 from glassnet.backends.cpu.statements import Kernel
 
 CHAINS = 8  # independent sums that keep a core's adders busy
@@ -17,6 +17,7 @@ class Tiling(NamedTuple):
     axes: list[Axis]  # outermost first
     reduced: list[Axis]
     counts: dict[Axis, int]  # in vectors, for the axis that they run along
+    panel: tuple[Access, int] | None = None  # an operand to prefetch, and the lines that a tile takes of each row
 
 
 def tile(kernel: Kernel, machine: Machine, lengths: Mapping[Axis, int]) -> Tiling:
@@ -35,7 +36,18 @@ def tile(kernel: Kernel, machine: Machine, lengths: Mapping[Axis, int]) -> Tilin
     counts[reduced[-1]] = max(1, min(spare, steps[reduced[-1]] // 2))
     # The larger operand goes by once, while the smaller is read again from the cache.
     order = sorted(_by_stride(kernel.axes, operands[-1]), key=lambda axis: axis not in operands[-1].axes)
-    return Tiling(order, reduced, counts)
+    return Tiling(order, reduced, counts, _panel(kernel, operands[-1], order, reduced[-1], counts, lanes))
+
+
+def _panel(
+    kernel: Kernel, access: Access, order: Sequence[Axis], term: Axis, counts: Mapping[Axis, int], lanes: int
+) -> tuple[Access, int] | None:
+    own, flat = [axis for axis in order if axis in access.axes], access.flat
+    far = kernel.factors and access.buffer.nbytes > OWN_CACHE and access.buffer.rolling is None
+    if not far or not own or flat.computed or flat.slope(own[-1]) != 1 or abs(flat.slope(term) or 0) * 4 <= LINE:
+        return None
+    lines = -(-counts[own[-1]] * (lanes if own[-1] is kernel.vector else 1) * 4 // LINE)
+    return (access, lines) if own[-1].room * 4 > lines * LINE and own[-1] is not order[-1] else None
 
 
 def _by_stride(axes: Sequence[Axis], access: Access) -> list[Axis]:
