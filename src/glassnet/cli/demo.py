@@ -12,7 +12,6 @@ from glassnet.cli.report import write_report
 from glassnet.cli.scores import score
 from glassnet.data import Options, load
 
-EPOCHS = 2
 # So few digits go further if each is also seen a little off centre.
 SHIFTS = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)]
 
@@ -28,7 +27,7 @@ def run_demo(folder: Path, seed: int, threads: int | None) -> dict[str, Any]:
     note(f"training on {len(samples.inputs):,} digits, each at {len(SHIFTS)} positions")
     images = np.concatenate([np.roll(samples.inputs, shift, (2, 3)) for shift in SHIFTS])
     labels = np.tile(np.asarray(samples.targets), len(SHIFTS))
-    model.fit(images, labels, epochs=EPOCHS, optimizer=gn.Adam(gn.cosine(5e-3)), record=True)
+    model.fit(images, labels, optimizer=gn.Adam(gn.cosine(8e-3, warmup=20)), record=True)
     model.save(model_file)
     write_report(model, test, report_file)
     note(f"wrote {model_file}, and {report_file} to open in a browser\non {len(test.inputs):,} other digits:")
