@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from glassnet.backends.cpu.emit.ir import KINDS, Function, Module, Value, Variable, select, smaller
 from glassnet.backends.cpu.emit.maths import OPERATIONS
-from glassnet.backends.cpu.emit.queue import Queue, prefetch
+from glassnet.backends.cpu.emit.queue import Reader, Writer, prefetch
 from glassnet.backends.cpu.emit.tile import Frame, Span, Tile, owns_padding
 from glassnet.backends.cpu.expressions import Axis, Expr, subexpressions
 from glassnet.backends.cpu.machine import LINE, Machine
@@ -40,8 +40,10 @@ def emit_kernel(module: Module, kernel: Kernel, machine: Machine, share: Share) 
     for expr in subexpressions(store.value for store in kernel.stores):
         if set(expr.axes) <= set(given) and kernel.reduction not in subexpressions([expr]):
             top.value(expr, {})
-    if kernel.queue:
-        nest.queue = Queue(frame.pointers[kernel.queue], kernel.queue, values[-1], listing=not kernel.ahead)
+    if kernel.queue and kernel.ahead:
+        nest.fetching = Reader(frame.pointers[kernel.queue], kernel.queue, values[-1], nest.tiling.turns)
+    elif kernel.queue:
+        nest.listing = Writer(frame.pointers[kernel.queue], kernel.queue, values[-1])
     if kernel.block:
         axis, size = kernel.block
         start, stop, lengths, exact = nest.ranges[axis]
@@ -51,8 +53,8 @@ def emit_kernel(module: Module, kernel: Kernel, machine: Machine, share: Share) 
             nest.emit(top)
     else:
         nest.emit(top)
-    if nest.queue and not kernel.ahead:
-        nest.queue.close()
+    if nest.listing:
+        nest.listing.close()
     return code.finish()
 
 
@@ -67,7 +69,8 @@ class _Nest:
     def __init__(self, frame: Frame, machine: Machine, share: Share) -> None:
         self.kernel, self.code, self.lanes = kernel, _, lanes = frame[:3]
         self.ranges: dict[Axis, _Range] = {}
-        self.queue: Queue | None = None
+        self.listing: Writer | None = None
+        self.fetching: Reader | None = None
         for axis in kernel.axes + kernel.reduced:
             size, fixed = axis.size, isinstance(axis.size, int)
             if axis is share.axis:
@@ -130,8 +133,8 @@ class _Nest:
         for element in one.elements(self.tiling.axes):
             values = [one.value(store.value, element) for store in self.kernel.stores]
             for store, value in zip(self.kernel.stores, values):
-                if self.queue and store.mode == "list":
-                    self.queue.add(one.address(store.access, element))
+                if self.listing:
+                    self.listing.add(one.address(store.access, element))
                 else:
                     one.store(store.access, element, value, store.mode == "add")
 
@@ -154,8 +157,8 @@ class _Nest:
         sums = {key: [Variable(first) for _ in chains] for key in elements}
 
         for inner in self.tiles(one, reduced):
-            if self.queue:
-                self.queue.fetch_next()
+            if self.fetching:
+                self.fetching.fetch_next()
             self.fetch_panel(inner)
             for chain, step in enumerate(inner.elements(reduced)):
                 mask = inner.mask(step) if crosswise else None

@@ -1,11 +1,12 @@
-"""A thread's queue of cache lines to fetch. Its first word points to the last entry."""
+"""A thread's queue of cache lines to fetch. Its first word is the number of the last one."""
 
 from typing import Any
 
-from glassnet.backends.cpu.emit.ir import Value, Variable
+from glassnet.backends.cpu.emit.ir import Value, Variable, smaller
 from glassnet.backends.cpu.expressions import Buffer
 
-WORD = 8
+WORD = 8  # bytes
+FRACTION = 12  # bits
 
 
 def prefetch(address: Value) -> None:
@@ -19,25 +20,32 @@ def _own(queues: Value, buffer: Buffer, part: Any) -> Value:
 
 def empty_queue(queues: Value, buffer: Buffer, part: Any) -> None:
     head = _own(queues, buffer, part)
-    head.store(head.at(WORD))
-    head.at(WORD).store(head)
+    head.store(head.code.constant(1))
+    head.at(WORD).store(head)  # so that there is always a line to stay on
 
 
-class Queue:
-    def __init__(self, queues: Value, buffer: Buffer, part: Value, listing: bool) -> None:
+class Writer:
+    def __init__(self, queues: Value, buffer: Buffer, part: Value) -> None:
         self.head = _own(queues, buffer, part)
-        self.last = self.head.load("ptr")
-        self.cursor = Variable(self.last if listing else self.head.at(WORD))
+        self.last = Variable(self.head.load("i64"))
 
     def add(self, address: Value) -> None:
-        self.cursor.set(self.cursor.get().at(WORD))
-        self.cursor.get().store(address)
+        self.last.set(self.last.get() + 1)
+        self.head.at(self.last.get() * WORD).store(address)
 
     def close(self) -> None:
-        self.head.store(self.cursor.get())
+        self.head.store(self.last.get())
+
+
+class Reader:
+    """Spreads the queue evenly over so many `turns`, as memory that is asked too fast stalls the core."""
+
+    def __init__(self, queues: Value, buffer: Buffer, part: Value, turns: int) -> None:
+        self.head = _own(queues, buffer, part)
+        self.end = self.head.load("i64") << FRACTION
+        self.pace = smaller(self.end // turns + 1, 1 << FRACTION)
+        self.place = Variable(self.head.code.constant(1 << FRACTION))
 
     def fetch_next(self) -> None:
-        """Past the end it stays on the last line, which is quicker than a branch."""
-        cursor = self.cursor.get()
-        prefetch(cursor.load("ptr"))
-        self.cursor.set(cursor.at((cursor < self.last).to("i64") * WORD))
+        prefetch(self.head.at(self.place.get() >> FRACTION, "i64").load("ptr"))
+        self.place.set(smaller(self.place.get() + self.pace, self.end))

@@ -22,7 +22,7 @@ class Caller:
     time: Any
     shares: Callable[[], Iterable[Any]] = lambda: [0]  # emits the loop over this thread's shares of a stage
     timed: Callable[[Kernel, Any], AbstractContextManager[None]] = lambda kernel, part: nullcontext()
-    goes_on: Value | None = None  # whether a full step follows
+    goes_on: Any = False  # whether another turn, or a full step, follows
     values: dict[Axis, Any] = field(default_factory=lambda: {PART: 0})
     turn: Loop | None = None
 
@@ -38,7 +38,8 @@ class Caller:
             else:
                 first_only = statement.split is None and self.machine.parts > 1
                 with self.code.when(self.values[PART] <= 0) if first_only else nullcontext():
-                    self.list_ahead(statement)
+                    if statement.ahead:
+                        self.next_turn().list_ahead(statement, self.goes_on, self.share)
                     self.call(statement, self.share(statement.split))
 
     def size(self, axis: Axis) -> Any:
@@ -66,22 +67,24 @@ class Caller:
             def rolled(x: Buffer) -> Value:
                 return self.pointer(x).at(0 if x.rolling is None else shift * (x.strides[x.rolling] * x.itemsize))
 
+            piece = Share(None, first, smaller(first + size, stop), lengths)
+            following = Share(None, first + size, smaller(first + 2 * size, stop), lengths)
             for kernel, axis in pieces.axes.items():
-                replace(self, pointer=rolled).call(kernel, Share(axis, first, smaller(first + size, stop), lengths))
+                self.list_ahead(kernel, following.start < stop, lambda axis: following._replace(axis=axis))
+                replace(self, pointer=rolled).call(kernel, piece._replace(axis=axis))
 
-    def list_ahead(self, kernel: Kernel) -> None:
-        if not kernel.queue or not self.goes_on:
-            return
-        empty_queue(self.pointer(kernel.queue), kernel.queue, self.values[PART])
-        with self.code.when(self.goes_on):
-            if self.turn:
-                following = self.values[self.turn.axis] + (-1 if self.turn.reverse else 1)
-                ahead = replace(self, values=self.values | {self.turn.axis: following})
-            else:
-                ahead = replace(self, pointer=lambda buffer: self.pointer(buffer, True))
-            ahead.timed = lambda _, part: self.timed(kernel, part)
-            for listing in kernel.ahead:
-                ahead.call(listing, self.share(listing.split), LINE // 4)
+    def next_turn(self) -> "Caller":
+        if not self.turn:
+            return replace(self, pointer=lambda buffer: self.pointer(buffer, True))
+        following = self.values[self.turn.axis] + (-1 if self.turn.reverse else 1)
+        return replace(self, values=self.values | {self.turn.axis: following})
+
+    def list_ahead(self, kernel: Kernel, wanted: Any, share: Callable[[Axis | None], Share]) -> None:
+        if kernel.queue:
+            empty_queue(self.pointer(kernel.queue), kernel.queue, self.values[PART])
+            with self.code.when(self.code.constant(wanted, "i1")), self.timed(kernel, self.values[PART]):
+                for listing in kernel.ahead:
+                    replace(self, timed=Caller.timed).call(listing, share(listing.split), LINE // 4)
 
     def call(self, kernel: Kernel, share: Share, lanes: int | None = None) -> None:
         name = emit_kernel(self.code.module, kernel, self.machine._replace(lanes=lanes or self.machine.lanes), share)

@@ -7,7 +7,7 @@ from glassnet.backends.cpu.expressions import Buffer
 from glassnet.backends.cpu.machine import Machine
 from glassnet.backends.cpu.plan.block import into_blocks
 from glassnet.backends.cpu.plan.fuse import fused, prune
-from glassnet.backends.cpu.plan.hoist import hoist_from_loops, hoist_from_steps
+from glassnet.backends.cpu.plan.hoist import hoist_from_loops, hoist_from_steps, scalars_first
 from glassnet.backends.cpu.plan.layout import lay_out
 from glassnet.backends.cpu.plan.lower import into_kernels
 from glassnet.backends.cpu.plan.memory import set_strides
@@ -40,7 +40,7 @@ def make_plan(
     body, arguments, cells = into_kernels(program, batch, time, state)
     body = hoist_from_loops(lay_out(prune(body), machine))
     prepare, body = hoist_from_steps(body) if state is None else ([], body)
-    body, parts, cycles = share_out(body, machine)
+    body, parts, cycles = share_out(scalars_first(body), machine)
     machine = machine._replace(parts=parts)
     step = into_pieces(into_stages(prune(fused(into_blocks(body, machine)))), BATCH, machine)
     step = prefetch(step, machine) if state is None else step

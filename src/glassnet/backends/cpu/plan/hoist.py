@@ -40,6 +40,12 @@ def hoist_from_steps(body: Sequence[Statement]) -> tuple[list[Kernel], list[Stat
     return _separate(body, still)
 
 
+def scalars_first(body: Sequence[Statement]) -> list[Statement]:
+    """Numbers such as an optimiser's rates come from the inputs alone. Left in place, they would part fusions."""
+    scalars, rest = _separate(body, lambda x: not x.axes + x.reduced and x.stores[0].access.buffer.home == "arena")
+    return [*scalars, *rest]
+
+
 def _separate(body: Sequence[Statement], still: Callable[[Kernel], bool]) -> tuple[list[Kernel], list[Statement]]:
     writers = Counter(store.access.buffer for kernel in kernels(body) for store in kernel.stores)
     changing: set[Buffer] = set(writers)

@@ -1,14 +1,16 @@
-"""Letting a product, which leaves memory idle, fetch what the next turn of its loop or the next step will touch.
+"""Letting a product, which leaves memory idle, fetch what the next turn of its loop, piece or step will touch.
 
 Small kernels list the cache lines in a queue, and the product takes one from it with each term of its sums.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, volume
+from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, Index, volume
 from glassnet.backends.cpu.machine import LINE, OWN_CACHE, Machine
-from glassnet.backends.cpu.statements import Kernel, Loop, Stage, Statement, Store, kernels
+from glassnet.backends.cpu.statements import Kernel, Loop, Pieces, Stage, Statement, Store
 from glassnet.graph.node import INT
 
 FEWEST_LINES, MOST_LINES = 64, OWN_CACHE * 5 // 8 // LINE
@@ -17,54 +19,89 @@ FEWEST_LINES, MOST_LINES = 64, OWN_CACHE * 5 // 8 // LINE
 def prefetch(body: Sequence[Statement], machine: Machine, turn: Axis | None = None) -> list[Statement]:
     """`turn` is the axis of the loop whose body this is."""
     direct = [x for statement in body for x in (statement.body if isinstance(statement, Stage) else [statement])]
-    hosts = [x for x in direct if isinstance(x, Kernel) and x.factors and (x.split or machine.parts == 1)]
-    host = max(reversed(hosts), key=lambda x: volume(x.axes + x.reduced), default=None)
-    wanted = {x: kernel for kernel in kernels(direct) for x in kernel.accesses if _is_far(kernel, x, turn)}
-    listings, lines = list[Kernel](), 0
-    for listing in filter(None, map(_listing, wanted.values(), wanted)):
-        if lines + _lines(listing, machine) <= MOST_LINES:
-            listings, lines = [*listings, listing], lines + _lines(listing, machine)
-    turns = turn.room if turn else OWN_CACHE
-    worthwhile = lines >= FEWEST_LINES and lines * LINE * turns > OWN_CACHE
+    own = [x for x in direct if isinstance(x, Kernel)]
+    listings = {x: _listing(k, x, k.split) for k in own for x in k.accesses if _moves(x, turn)}
+    hosts = _hosts(own, listings, machine, lambda axis: max(machine.shares(axis)), turn.room if turn else OWN_CACHE)
 
     def visit(x: Statement) -> Statement:
         if isinstance(x, Loop):
             return replace(x, body=prefetch(x.body, machine, x.axis))
         if isinstance(x, Stage):
             return Stage([visit(inner) for inner in x.body])
-        if host and x is host and worthwhile:
-            room = machine.parts, 2 * (lines + 2)  # the count, the addresses, and one to stay on
-            queue = Buffer(room, room, INT, inner=1)
-            return replace(host, queue=queue, ahead=tuple(replace(listing, queue=queue) for listing in listings))
-        return x
+        return _within_pieces(x, machine) if isinstance(x, Pieces) else hosts.get(x, x)
 
     return [visit(x) for x in body]
 
 
-def _is_far(kernel: Kernel, access: Access, turn: Axis | None) -> bool:
+def _within_pieces(pieces: Pieces, machine: Machine) -> Pieces:
+    listings = {
+        x.buffer: _listing(kernel, x, axis)
+        for kernel, axis in pieces.axes.items()
+        for x in kernel.accesses
+        if axis in x.axes and x.buffer.rolling is None and all(y.buffer.home == "caller" for y in _looked_up(x))
+    }
+    hosts = _hosts(pieces.body, listings, machine, lambda _: pieces.size, OWN_CACHE)
+    axes = {hosts.get(kernel, kernel): axis for kernel, axis in pieces.axes.items()}
+    return Pieces(pieces.size, list(axes), axes)
+
+
+def _hosts(
+    candidates: Sequence[Kernel],
+    listings: Mapping[Any, Kernel | None],
+    machine: Machine,
+    share: Callable[[Axis], int],
+    turns: int,
+) -> dict[Kernel, Kernel]:
+    """The largest product, and itself with as many of the listings as the cache has room for."""
+    products = [x for x in candidates if x.factors and (x.split or machine.parts == 1)]
+    chosen, lines = list[Kernel](), 0
+    for listing in filter(None, listings.values()):
+        sizes = {axis: share(axis) if axis is listing.split else axis.room for axis in listing.axes}
+        more = math.prod(-(-size * 4 // LINE) + 1 if axis is listing.vector else size for axis, size in sizes.items())
+        if lines + more <= MOST_LINES:
+            chosen, lines = [*chosen, listing], lines + more
+    if not products or lines < FEWEST_LINES or lines * LINE * turns <= OWN_CACHE:
+        return {}
+    host = max(reversed(products), key=lambda x: volume(x.axes + x.reduced))
+    room = machine.parts, 2 * (lines + 2)  # an address takes two, and the queue has a head and a first entry
+    queue = Buffer(room, room, INT, inner=1)
+    return {host: replace(host, queue=queue, ahead=tuple(replace(listing, queue=queue) for listing in chosen))}
+
+
+def _looked_up(access: Access) -> list[Access]:
+    return [x for index in access.indices for term in index.computed for x in term.loads]
+
+
+def _moves(access: Access, turn: Axis | None) -> bool:
     """Whether each turn, or each step, has other elements, at places that are known a turn ahead."""
-    looked_up = [x for index in access.indices for term in index.computed for x in term.loads]
     if turn:
-        return kernel.outer[-1] is turn and turn in access.axes and not looked_up
-    moves = any(x.buffer.advances for x in (access, *looked_up))
-    return moves and not kernel.outer and all(x.buffer.home == "caller" for x in (access, *looked_up))
+        return turn in access.axes and not _looked_up(access)
+    buffers = [x.buffer for x in (access, *_looked_up(access))]
+    return any(x.advances for x in buffers) and all(x.home == "caller" for x in buffers)
 
 
-def _listing(kernel: Kernel, access: Access) -> Kernel | None:
+def _listing(kernel: Kernel, access: Access, split: Axis | None) -> Kernel | None:
+    """Only the places matter, so windows give way to whole dimensions, and dense dimensions to a single one."""
+    buffer, indices = access.buffer, list(access.indices)
+    for d, index in enumerate(indices):
+        if len(index.terms) > 1 and not index.computed and {split, *kernel.outer}.isdisjoint(index.axes):
+            indices[d] = Index.of(Axis(buffer.shape[d], buffer.room[d]))
+    first = len(indices) if buffer.home == "caller" else 0
+    while first and isinstance(buffer.shape[first - 1], int):
+        axis = indices[first - 1].axis
+        if buffer.room[first - 1] > 1 and (
+            not axis or axis in (split, *kernel.outer) or axis.size != buffer.shape[first - 1]
+        ):
+            break
+        first -= 1
+    if buffer.home == "caller" and (size := math.prod(buffer.room[first:])) > 1:
+        indices[first:] = [
+            Index.of(Axis(size, size)) if d == buffer.inner else Index() for d in range(first, len(indices))
+        ]
+    access = Access(buffer, tuple(indices))
     axes = tuple(axis for axis in access.axes if axis not in kernel.outer)
     vector = next((axis for axis in axes if not access.is_strided(axis)), None)
-    if vector is None or vector.room * access.buffer.itemsize < LINE:
+    if vector is None or vector.room * buffer.itemsize < LINE // 2:
         return None
     store = Store(access, Expr("constant", INT, data=0), "list")
-    return Kernel(
-        axes, (store,), outer=kernel.outer, vector=vector, split=kernel.split if kernel.split in axes else None
-    )
-
-
-def _lines(listing: Kernel, machine: Machine) -> int:
-    """The most that one thread lists."""
-    sizes = {axis: max(machine.shares(axis)) if axis is listing.split else axis.room for axis in listing.axes}
-    total = 1
-    for axis, size in sizes.items():
-        total *= -(-size // (LINE // 4)) + (axis is listing.split) if axis is listing.vector else size
-    return total
+    return Kernel(axes, (store,), outer=kernel.outer, vector=vector, split=split if split in axes else None)

@@ -17,6 +17,7 @@ class Tiling(NamedTuple):
     axes: list[Axis]  # outermost first
     reduced: list[Axis]
     counts: dict[Axis, int]  # in vectors, for the axis that they run along
+    turns: int = 1  # of the innermost loop, in all
     panel: tuple[Access, int] | None = None  # an operand to prefetch, and the lines that a tile takes of each row
 
 
@@ -34,9 +35,13 @@ def tile(kernel: Kernel, machine: Machine, lengths: Mapping[Axis, int]) -> Tilin
     reduced = _by_stride(kernel.reduced, operands[-1])
     spare = CHAINS // math.prod(counts.values()) // max(1, kernel.term_cost // 4)
     counts[reduced[-1]] = max(1, min(spare, steps[reduced[-1]] // 2))
-    # The larger operand goes by once, while the smaller is read again from the cache.
-    order = sorted(_by_stride(kernel.axes, operands[-1]), key=lambda axis: axis not in operands[-1].axes)
-    return Tiling(order, reduced, counts, _panel(kernel, operands[-1], order, reduced[-1], counts, lanes))
+    # The largest array goes by once and in order, while the others are read again from the cache.
+    after = [x for x in kernel.accesses if x not in operands]
+    stored_most = sum(map(kernel.footprint, after)) > 2 * kernel.footprint(operands[-1])
+    largest = max(after, key=kernel.footprint) if stored_most else operands[-1]
+    order = sorted(_by_stride(kernel.axes, largest), key=lambda axis: axis not in largest.axes)
+    turns = math.prod(-(-steps[axis] // counts[axis]) for axis in steps)
+    return Tiling(order, reduced, counts, turns, _panel(kernel, operands[-1], order, reduced[-1], counts, lanes))
 
 
 def _panel(
