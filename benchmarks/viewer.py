@@ -65,7 +65,7 @@ def take_picture(page, path):
     page.get_by_role("slider", name="Sample").fill("0")
     page.get_by_role("slider", name="Sample").blur()
     page.evaluate("scrollTo(0, 0)")
-    page.locator(".layers canvas").nth(4).hover(position={"x": 17, "y": 11})
+    page.locator(".layers canvas").nth(4).hover(position={"x": 17, "y": 71})
     page.screenshot(path=path)
 
 
@@ -78,7 +78,7 @@ def main():
         print(f"making and saving: {seconds(lambda: model.inspect(images[:30], labels[:30]).save(path)):.2f} s")
         print(f"size: {path.stat().st_size / 1e6:.1f} MB")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1360, "height": 1140})
+        page = browser.new_page(viewport={"width": 1360, "height": 1128})
         measure_page(page, path)
         if sys.argv[1:]:
             take_picture(page, sys.argv[1])

@@ -242,7 +242,7 @@ def test_names_stay_text(visit):
     outputs = [gn.Dense(2, name=text)(x), gn.Dense(2)(x)]
     model, data, labels = gn.Model(x, outputs, loss="cross_entropy"), random.normal(size=(4, 4)), np.arange(4) % 2
     model.metadata["classes"] = [text, "b"]
-    model.fit(data, [labels, labels], record=2, verbose=False)
+    model.fit(data, [labels, labels], epochs=2, record=2, verbose=False)
     page = visit(model.inspect(data, [labels, labels], title=text))
     assert page.locator("h1").inner_text() == page.locator(".confusion th").nth(1).text_content() == text
     assert "</script><u>" in page.locator(".chart").nth(1).text_content()

@@ -15,9 +15,9 @@ Line = tuple[str, str, np.ndarray, np.ndarray]  # name, colour, steps, values
 
 
 def draw_curves(losses: np.ndarray, epochs: Sequence[tuple[int, Mapping[str, float]]], total_steps: int = 0) -> str:
-    """A chart of the loss, and one for each accuracy. `epochs` holds the step at which each ended, and its scores."""
+    """A chart of the loss, and from the second epoch one for each accuracy. `epochs` holds (last step, scores)."""
     ends = np.array([step for step, _ in epochs])
-    names = [name for name in (epochs[0][1] if epochs else ["loss"]) if not name.startswith("val_")]
+    names = [name for name in (epochs[0][1] if len(epochs) > 1 else ["loss"]) if not name.startswith("val_")]
     charts = []
     for name in names:
         lines = [("steps", STEPS, *_smoothed(losses))] if name == "loss" else []

@@ -50,7 +50,10 @@ export class Layers {
     for (const panel of [...this.panels, this.input, ...this.results]) panel.show(sample);
     const { probabilities, samples } = this.report;
     if (probabilities) this.bars?.draw(frameOf(probabilities, sample), samples[sample].truth);
-    if (this.traced) this.trace(this.traced);
+    if (!this.traced) return;
+    // Only a sequence's length can move a receptive field.
+    if (this.report.stages.some((stage) => stage.panel.lengths)) this.trace(this.traced);
+    else this.showWorking(this.traced);
   }
 
   /** @param {{ stage: number, element: number }} traced */
@@ -66,7 +69,13 @@ export class Layers {
       panel.outline(exists && wanted ? fields[at] : []);
     });
     this.input.outline(exists ? fields[0] : []);
-    if (!exists) return this.working.replaceChildren(html("p", {}, INVITATION));
+    if (exists) this.showWorking(traced);
+    else this.working.replaceChildren(html("p", {}, INVITATION));
+  }
+
+  /** @param {{ stage: number, element: number }} traced */
+  showWorking({ stage, element }) {
+    const { stages } = this.report;
     this.working.replaceChildren(
       html(
         "p",
