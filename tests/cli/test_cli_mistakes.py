@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from glassnet.cli.commands import app
 
 def test_every_command_shows_examples(glassnet, call):
     assert "glassnet demo" in glassnet("--help").out
+    assert call("--version").out == f"glassnet {version('glassnet')}\n"
     for command in app.registered_commands:
         name = command.callback.__name__
         assert f"  glassnet {name} " in call(f"{name} --help").out.split("Examples:")[1]
@@ -20,7 +22,7 @@ def test_every_command_shows_examples(glassnet, call):
 def test_help_imports_nothing_heavy():
     script = "import sys; from glassnet.cli import main; main(); sys.exit(' '.join(sys.modules))"
     loaded = subprocess.run([sys.executable, "-c", script, "train", "--help"], capture_output=True, text=True).stderr
-    assert "typer" in loaded.split() and not {"numpy", "llvmlite", "pyarrow", "rich"} & set(loaded.split())
+    assert "typer" in loaded.split() and not {"numpy", "llvmlite", "pyarrow", "rich", "pydantic"} & set(loaded.split())
 
 
 def test_the_installed_command_ends_a_mistake_with_one_line(glassnet):

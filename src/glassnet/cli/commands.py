@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from glassnet.cli import options as o
 from glassnet.cli.output import check_writable, note, print_scores, printable
@@ -30,16 +30,24 @@ def _print_version(asked: bool) -> None:
         raise Exit
 
 
+def _print_help(context: Context, asked: bool) -> None:
+    if asked:
+        print(context.get_help())
+        raise Exit
+
+
 @app.callback(
+    add_help_option=False,  # Typer's own would load its validators before a command's --help, and double the wait
     epilog=_examples(
         "demo",
         "train flowers.csv --target species -o flowers.safetensors",
         "predict flowers.safetensors new.csv",
         "train --help",
-    )
+    ),
 )
 def glassnet(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+    show_help: Annotated[bool, Option("--help", "-h", callback=_print_help, help="Print this page.")] = False,
 ) -> None:
     """Small neural networks that train fast on an ordinary CPU, and that you can see into."""
 
