@@ -100,6 +100,18 @@ def test_other_graphs_agree_with_onnx_runtime(body, tmp_path):
         ("{ y = Softmax <future = 1> (x) }", {}, "option future is not supported"),
         (f"<{numbers('w', 1, 2, 2)}> {{ y = RNN (x, w, w) }}", {"x": "float[t,n,2] x"}, "batch_first=True"),
         ("<int64[4] s = {1, 1000000000, 1, 1}> { y = Tile (x, s) }", {}, "the limit is"),
+        (
+            f"<{numbers('w', 1, 2, 1, 1)}> {{ y = Conv <pads = [0, 0, 90000, 90000], strides = [9000, 9000]> (x, w) }}",
+            {},
+            "the limit is",
+        ),
+        (
+            "{ s0 = Shape <end = 1> (x) "
+            + " ".join(f"s{i + 1} = Mul (s{i}, s{i})" for i in range(99))
+            + " y = Abs (x) }",
+            {},
+            "4 factors of batch or time",
+        ),
     ],
 )
 def test_refusals_name_the_cause(body, options, message, tmp_path):

@@ -9,7 +9,9 @@ from typing import Any
 from glassnet.errors import FormatError, GlassnetError
 from glassnet.graph.node import Node
 from glassnet.graph.operator import Lowering, lower
+from glassnet.graph.program import everything
 from glassnet.graph.sizes import Shape, Size
+from glassnet.graph.structure import assemble
 from glassnet.training.model import Model
 
 MOST_NODES = 100_000
@@ -59,6 +61,9 @@ def checked(model: Model, metadata: Any) -> Model:
     if not isinstance(classes, list) or not all(isinstance(text, str) for text in [alphabet, *classes]):
         raise FormatError("expected its classes to be a list of texts, and its alphabet a text")
     with Lowering(training=True).active():
-        lower([*model.outputs, *(cost for cost in model.losses if isinstance(cost, Node))])
+        lowered = lower([*model.outputs, *(cost for cost in model.losses if isinstance(cost, Node))])
+    for node in everything(lowered):
+        if node.op is assemble:  # an operator's own padding can be far larger than its result
+            check_shape(node.shape)
     model.metadata = metadata
     return model

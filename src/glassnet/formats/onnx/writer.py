@@ -23,7 +23,7 @@ from glassnet.graph.primitive import literal, param, result
 from glassnet.graph.sizes import BATCH, TIME, Dim, Shape, Size
 from glassnet.nn import windows
 from glassnet.nn.define import axes_of
-from glassnet.nn.indexing import spelt_out as spelt_out
+from glassnet.nn.indexing import spelt_out
 from glassnet.training.model import Model
 
 OPSET, IR_VERSION = 17, 8
