@@ -128,11 +128,11 @@ def test_threads_follow_a_containers_limit(files, expected, tmp_path, monkeypatc
 
 def test_idle_workers_go_to_sleep():
     network().fit(X, Y, verbose=False)
-    alarms, deadline = threads.pool().alarms, time.monotonic() + 60
-    while any(alarm.is_set() for alarm in alarms.values()) and time.monotonic() < deadline:
+    alarms, deadline = [alarm for _, alarm in threads.pool().workers], time.monotonic() + 60
+    while any(alarm.is_set() for alarm in alarms) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert alarms
-    assert not any(alarm.is_set() for alarm in alarms.values())
+    assert not any(alarm.is_set() for alarm in alarms)
 
 
 def test_threads_may_predict_with_one_model_and_train_others_at_once():

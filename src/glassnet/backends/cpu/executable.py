@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -56,6 +57,7 @@ class CpuExecutable:
         header[WEIGHTS // 8], header[POOL // 8] = self.weights.ctypes.data, pool().address if self.threads > 1 else 0
         self.views = {cell: entry.weights.view(self.weights, buffer) for cell, buffer in plan.cells.items()}
         self.versions: dict[Cell, int] = {}
+        self.spare: list[np.ndarray] = []
         self.seen = -1
         self.lock = threading.Lock()
 
@@ -117,7 +119,8 @@ class CpuExecutable:
             if self.seen != Cell.latest[0]:
                 self._fetch_cells()
                 self._lend_cells()
-            saved, versions = self.weights.copy(), dict(self.versions)
+            saved, versions = self.spare.pop() if self.spare else np.empty_like(self.weights), dict(self.versions)
+            saved[:] = self.weights
 
         def restore() -> None:
             with self.lock:
@@ -125,6 +128,7 @@ class CpuExecutable:
                 self._lend_cells()
                 self.seen = -1
 
+        weakref.finalize(restore, self.spare.append, saved)  # fresh pages would cost more than the copy
         return restore
 
     def shares_of_time(self) -> dict[Kernel, float]:

@@ -16,6 +16,7 @@ from glassnet.backends.cpu.emit.team import APART, Team
 from glassnet.backends.cpu.target import Target
 
 MOST_BY_DEFAULT = 16  # a small network's stages have too little work for more
+_system = ctypes.PyDLL("kernel32" if sys.platform == "win32" else None)
 
 
 def allowance(root: Path = Path("/")) -> int:
@@ -45,10 +46,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.memory = np.zeros(APART * MOST_THREADS // 8, np.uint64)
-        if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
-        else:
-            give_way = ctypes.CDLL(None).sched_yield
+        give_way = _system.SwitchToThread if sys.platform == "win32" else _system.sched_yield
         self.memory[0] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self.address = self.memory.ctypes.data
         self.forget_workers()
@@ -62,19 +60,39 @@ class Pool:
 
     def forget_workers(self) -> None:
         self.memory[1:] = 0
-        self.alarms: dict[int, threading.Event] = {}
+        self.workers: list[tuple[threading.Thread, threading.Event]] = []
+        self.hiring = threading.Lock()
 
     def wake(self, threads: int) -> None:
-        for worker in range(1, threads):
-            if worker not in self.alarms and self.alarms.setdefault(worker, alarm := threading.Event()) is alarm:
-                threading.Thread(target=self._work, args=(worker, alarm), name="glassnet", daemon=True).start()
-            if not self.alarms[worker].is_set():
-                self.alarms[worker].set()
+        if len(self.workers) < threads - 1:
+            self._hire(threads - 1)
+        for thread, alarm in self.workers[: threads - 1]:
+            if not alarm.is_set():
+                _keep_off_this_core(thread)
+                alarm.set()
+
+    def _hire(self, count: int) -> None:
+        with self.hiring:
+            while len(self.workers) < count:
+                alarm = threading.Event()
+                thread = threading.Thread(None, self._work, "glassnet", (len(self.workers) + 1, alarm), daemon=True)
+                thread.start()
+                self.workers.append((thread, alarm))
 
     def _work(self, worker: int, alarm: threading.Event) -> None:
         while alarm.wait():
             self.serve(self.address, worker)
             alarm.clear()
+            if self.memory[worker * APART // 8]:  # a job came while it waited for the GIL, and looked awake
+                alarm.set()
+
+
+def _keep_off_this_core(thread: threading.Thread) -> None:
+    """In a virtual machine Linux tends to wake a thread on the waker's core, and leaves both there for long."""
+    if sys.platform == "linux" and thread.native_id:
+        allowed = os.sched_getaffinity(0)
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(thread.native_id, allowed - {_system.sched_getcpu()} or allowed)
 
 
 @functools.cache
