@@ -29,7 +29,7 @@ def planned_as_large(seed, monkeypatch):
         for module, name, value in [
             (block, "FEWEST_TERMS", 2),
             (pieces, "FEWEST_USES", 1),
-            (prefetch, "FEWEST_LINES", 1),
+            (prefetch, "FEWEST_RUNS", 1),
         ]:
             monkeypatch.setattr(module, name, value)
             monkeypatch.setattr(module, "OWN_CACHE", 1024)

@@ -1,17 +1,18 @@
-"""A thread's queue of cache lines to fetch. Its first word is the number of the last one."""
+"""A thread's queue of short runs of memory to fetch. Its first word is the number of the last one."""
 
 from typing import Any
 
 from glassnet.backends.cpu.emit.ir import Value, Variable, smaller
 from glassnet.backends.cpu.expressions import Buffer
+from glassnet.backends.cpu.machine import LINE
+from glassnet.backends.cpu.plan.prefetch import RUN
 
 WORD = 8  # bytes
 FRACTION = 12  # bits
 
 
 def prefetch(address: Value) -> None:
-    """Into the second-level cache, for reading."""
-    address.code.call("llvm.prefetch.p0", address, *(address.code.constant(n, "i32") for n in (0, 2, 1)))
+    address.code.call("llvm.prefetch.p0", address, *(address.code.constant(n, "i32") for n in (0, 3, 1)))
 
 
 def _own(queues: Value, buffer: Buffer, part: Any) -> Value:
@@ -42,10 +43,15 @@ class Reader:
 
     def __init__(self, queues: Value, buffer: Buffer, part: Value, turns: int) -> None:
         self.head = _own(queues, buffer, part)
-        self.end = self.head.load("i64") << FRACTION
-        self.pace = smaller(self.end // turns + 1, 1 << FRACTION)
+        self.end = (self.head.load("i64") + 1 << FRACTION) - 1
+        self.pace = smaller(self.end // turns + 1, (1 << FRACTION) * LINE // RUN)
         self.place = Variable(self.head.code.constant(1 << FRACTION))
 
     def fetch_next(self) -> None:
-        prefetch(self.head.at(self.place.get() >> FRACTION, "i64").load("ptr"))
-        self.place.set(smaller(self.place.get() + self.pace, self.end))
+        place = self.place.get()
+        prefetch(
+            self.head.at(place >> FRACTION, "i64")
+            .load("ptr")
+            .at((place & (1 << FRACTION) - 1) >> FRACTION - RUN.bit_length() + 1)
+        )
+        self.place.set(smaller(place + self.pace, self.end))

@@ -1,6 +1,6 @@
 """Letting a product, which leaves memory idle, fetch what the next turn of its loop, piece or step will touch.
 
-Small kernels list the cache lines in a queue, and the product takes one from it with each term of its sums.
+Small kernels list the places in a queue, and the product fetches up to a line with each term of its sums.
 """
 
 import math
@@ -13,7 +13,8 @@ from glassnet.backends.cpu.machine import LINE, OWN_CACHE, Machine
 from glassnet.backends.cpu.statements import Kernel, Loop, Pieces, Stage, Statement, Store
 from glassnet.graph.node import INT
 
-FEWEST_LINES, MOST_LINES = 64, OWN_CACHE * 5 // 8 // LINE
+RUN = 4 * LINE  # bytes for each entry of a queue
+FEWEST_RUNS, MOST_RUNS = 16, OWN_CACHE * 3 // 4 // RUN
 
 
 def prefetch(body: Sequence[Statement], machine: Machine, turn: Axis | None = None) -> list[Statement]:
@@ -54,16 +55,16 @@ def _hosts(
 ) -> dict[Kernel, Kernel]:
     """The largest product, and itself with as many of the listings as the cache has room for."""
     products = [x for x in candidates if x.factors and (x.split or machine.parts == 1)]
-    chosen, lines = list[Kernel](), 0
+    chosen, runs = list[Kernel](), 0
     for listing in filter(None, listings.values()):
         sizes = {axis: share(axis) if axis is listing.split else axis.room for axis in listing.axes}
-        more = math.prod(-(-size * 4 // LINE) + 1 if axis is listing.vector else size for axis, size in sizes.items())
-        if lines + more <= MOST_LINES:
-            chosen, lines = [*chosen, listing], lines + more
-    if not products or lines < FEWEST_LINES or lines * LINE * turns <= OWN_CACHE:
+        more = math.prod(-(-size * 4 // RUN) if axis is listing.vector else size for axis, size in sizes.items())
+        if runs + more <= MOST_RUNS:
+            chosen, runs = [*chosen, listing], runs + more
+    if not products or runs < FEWEST_RUNS or runs * RUN * turns <= OWN_CACHE:
         return {}
     host = max(reversed(products), key=lambda x: volume(x.axes + x.reduced))
-    room = machine.parts, 2 * (lines + 2)  # an address takes two, and the queue has a head and a first entry
+    room = machine.parts, 2 * (2 * runs + 2)  # an address takes two, and an uneven share up to twice the entries
     queue = Buffer(room, room, INT, inner=1)
     return {host: replace(host, queue=queue, ahead=tuple(replace(listing, queue=queue) for listing in chosen))}
 

@@ -98,7 +98,7 @@ def _sizes(steps: int, most: int) -> list[int]:
 def _product(kernel: Kernel, steps: Mapping[Axis, int], machine: Machine) -> dict[Axis, int]:
     """The tile of sums that takes the fewest cycles for each multiplication, among those that fit the registers."""
     weights = [
-        (2 if kernel.vector in factor.axes and sum(map(kernel.footprint, factor.loads)) > NEAR_CACHE else 1)
+        (2.5 if kernel.vector in factor.axes and sum(map(kernel.footprint, factor.loads)) > NEAR_CACHE else 1)
         for factor in kernel.factors
     ]
     sizes = {axis: _sizes(steps[axis], machine.registers)[1:] for axis in kernel.axes}
