@@ -9,13 +9,12 @@ from random_graphs import EXTREMES, assert_matches_oracle, extreme_case, random_
 
 from glassnet.backends.cpu import executable
 from glassnet.backends.cpu.executable import CpuExecutable
-from glassnet.backends.cpu.plan import block, pieces, prefetch, split
+from glassnet.backends.cpu.plan import block, pieces, prefetch, sink, split
 from glassnet.backends.cpu.statements import Loop, Pieces, kernels
 from glassnet.backends.cpu.target import Target
 
 HOST = Target.host()
-OLDER = [cpu for cpu, feature in [("haswell", "+avx2"), ("x86-64", "+sse2")] if feature in HOST.features]
-TARGETS = [HOST, *(Target(HOST.triple, cpu) for cpu in OLDER)]
+TARGETS = [HOST, *(Target(HOST.triple, cpu) for cpu in HOST.older)]
 SEEDS = range(*map(int, os.environ.get("GLASSNET_GRAPHS", "0:90").split(":")))
 
 
@@ -29,6 +28,7 @@ def planned_as_large(seed, monkeypatch):
         for module, name, value in [
             (block, "FEWEST_TERMS", 2),
             (pieces, "FEWEST_USES", 1),
+            (sink, "FEWEST_USES", 1),
             (prefetch, "FEWEST_RUNS", 1),
         ]:
             monkeypatch.setattr(module, name, value)

@@ -82,6 +82,12 @@ def test_a_scan_is_one_loop_whatever_its_length():
     assert sum(isinstance(x, Loop) for stage in long.step for x in stage.body) == 1
 
 
+def test_a_long_sequence_is_projected_within_its_loop():
+    plan = plan_of(gn.LSTM(64)(gn.Input((500, 16)))[:, -1])
+    assert all(kernel.outer for kernel in products(plan))
+    assert max(buffer.nbytes for buffer in plan.buffers if buffer.home == "arena") == 501 * 64 * 64 * 4
+
+
 def test_labels_change_together_where_no_single_change_pays():
     names = [f"node {number}" for number in range(6)]
     costs = {name: {"a": 0, "b": gain} for name, gain in zip(names, [-3, -3, -3, 1, 50, 50])}

@@ -97,6 +97,12 @@ def test_another_processor_has_entries_of_its_own(entries):
     assert len(list(entries.iterdir())) == 2
 
 
+def test_an_unknown_processor_is_refused(monkeypatch):
+    monkeypatch.setenv("GLASSNET_CPU", "nonsense")
+    with pytest.raises(gn.GlassnetError, match="GLASSNET_CPU"):
+        gn.jit(lambda x: x + 1)(1.0)
+
+
 def test_the_cache_drops_its_oldest_entries(entries, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 5000)
     for number in range(200):

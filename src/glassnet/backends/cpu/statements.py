@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, Index, cost, subexpressions, volume
+from glassnet.backends.cpu.expressions import (
+    Access,
+    Axis,
+    Buffer,
+    Expr,
+    Index,
+    Substitution,
+    cost,
+    subexpressions,
+    volume,
+)
 from glassnet.graph.node import Node
 
 PART = Axis(0, 1)  # the number of the thread's share of a stage
@@ -70,6 +80,9 @@ class Kernel:
     def term_cost(self) -> int:
         """The instructions for each term of the reduction."""
         return cost(self.reduction.args) + (not self.factors) if self.reduction else 0
+
+    def substituted(self, use: Substitution) -> Kernel:
+        return replace(self, stores=tuple(Store(use.access(x), use(value), mode) for x, value, mode in self.stores))
 
     def footprint(self, access: Access) -> int:
         """The bytes that one run of the kernel touches through this access."""

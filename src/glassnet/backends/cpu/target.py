@@ -42,6 +42,11 @@ class Target:
     def architecture(self) -> str:
         return self.triple.split("-")[0]
 
+    @property
+    def older(self) -> list[str]:
+        """The baselines for AVX2 and SSE2, if their code runs here too."""
+        return [cpu for cpu, feature in [("haswell", "+avx2"), ("x86-64", "+sse2")] if feature in self.features]
+
     def llvm_machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
@@ -100,7 +105,7 @@ class Target:
 
 @functools.cache
 def _host(cpu: str | None) -> Target:
-    triple = llvm.get_process_triple()
-    return (
-        Target(triple, cpu) if cpu else Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-    )
+    host = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    if cpu and cpu not in host.older:  # LLVM would end the process, or the code would
+        raise GlassnetError(f"GLASSNET_CPU must be unset or one of {host.older} on this machine, got {cpu!r}")
+    return Target(host.triple, cpu) if cpu else host

@@ -13,6 +13,7 @@ from glassnet.backends.cpu.plan.lower import into_kernels
 from glassnet.backends.cpu.plan.memory import set_strides
 from glassnet.backends.cpu.plan.pieces import into_pieces
 from glassnet.backends.cpu.plan.prefetch import prefetch
+from glassnet.backends.cpu.plan.sink import sink_into_loops
 from glassnet.backends.cpu.plan.split import share_out
 from glassnet.backends.cpu.plan.stages import into_stages
 from glassnet.backends.cpu.statements import Statement, kernels
@@ -38,7 +39,7 @@ def make_plan(
 ) -> Plan:
     """With `state`, those cells lie in the given buffers, and a step relies on nothing else being left in memory."""
     body, arguments, cells = into_kernels(program, batch, time, state)
-    body = hoist_from_loops(lay_out(prune(body), machine))
+    body = hoist_from_loops(lay_out(sink_into_loops(prune(body)), machine))
     prepare, body = hoist_from_steps(body) if state is None else ([], body)
     body, parts, cycles = share_out(scalars_first(body), machine)
     machine = machine._replace(parts=parts)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from glassnet.backends.cpu.expressions import Axis, Buffer, Substitution
 from glassnet.backends.cpu.plan.layout import LIGHT
-from glassnet.backends.cpu.statements import Kernel, Loop, Statement, Store, expanded, kernels, read, written
+from glassnet.backends.cpu.statements import Kernel, Loop, Statement, expanded, kernels, read, written
 
 MOST_DEPTH, MOST_STORES = 80, 40  # in one kernel
 REACH = 4  # how many kernels past its last dependence are tried as partners
@@ -44,7 +44,7 @@ def _merged(first: Statement, second: Statement) -> Kernel | None:
 
     # The two must meet in no element but the one in hand, whose new value is passed on without a load.
     use = Substitution(axes, {store.access: store.value for store in first.stores if store.mode == "set"})
-    stores = tuple(Store(use.access(x), use(value), mode) for x, value, mode in second.stores)
+    stores = second.substituted(use).stores
     merged = replace(first, stores=first.stores + stores, origins=first.origins + second.origins)
     own = first.axes + first.reduced
     for x in map(use.access, second.loads):

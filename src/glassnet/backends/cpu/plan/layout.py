@@ -84,7 +84,4 @@ def _packed(kernel: Kernel) -> list[Kernel]:
             )
             copies.append(replace(kernel, axes=axes, stores=(Store(copy, load(access)),)))
             replacements[access] = load(copy)
-    if not copies:
-        return [kernel]
-    use = Substitution({}, replacements)
-    return [*copies, replace(kernel, stores=tuple(Store(use.access(x), use(y), mode) for x, y, mode in kernel.stores))]
+    return [*copies, kernel.substituted(Substitution({}, replacements))] if copies else [kernel]
