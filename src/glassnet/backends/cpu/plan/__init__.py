@@ -12,7 +12,7 @@ from glassnet.backends.cpu.plan.layout import lay_out
 from glassnet.backends.cpu.plan.lower import into_kernels
 from glassnet.backends.cpu.plan.memory import set_strides
 from glassnet.backends.cpu.plan.pieces import into_pieces
-from glassnet.backends.cpu.plan.prefetch import prefetch
+from glassnet.backends.cpu.plan.prefetch import with_prefetches
 from glassnet.backends.cpu.plan.sink import sink_into_loops
 from glassnet.backends.cpu.plan.split import share_out
 from glassnet.backends.cpu.plan.stages import into_stages
@@ -44,7 +44,7 @@ def make_plan(
     body, parts, cycles = share_out(scalars_first(body), machine)
     machine = machine._replace(parts=parts)
     step = into_pieces(into_stages(prune(fused(into_blocks(body, machine)))), BATCH, machine)
-    step = prefetch(step, machine) if state is None else step
+    step = with_prefetches(step, machine) if state is None else step
     used = (buffer for kernel in kernels([*prepare, *step]) for buffer in kernel.buffers)
     buffers = list(dict.fromkeys([*arguments, *cells.values(), *used]))
     for buffer in buffers:

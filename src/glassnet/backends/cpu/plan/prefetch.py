@@ -17,7 +17,7 @@ RUN = 4 * LINE  # bytes for each entry of a queue
 FEWEST_RUNS, MOST_RUNS = 16, OWN_CACHE * 3 // 4 // RUN
 
 
-def prefetch(body: Sequence[Statement], machine: Machine, turn: Axis | None = None) -> list[Statement]:
+def with_prefetches(body: Sequence[Statement], machine: Machine, turn: Axis | None = None) -> list[Statement]:
     """`turn` is the axis of the loop whose body this is."""
     direct = [x for statement in body for x in (statement.body if isinstance(statement, Stage) else [statement])]
     own = [x for x in direct if isinstance(x, Kernel)]
@@ -26,7 +26,7 @@ def prefetch(body: Sequence[Statement], machine: Machine, turn: Axis | None = No
 
     def visit(x: Statement) -> Statement:
         if isinstance(x, Loop):
-            return replace(x, body=prefetch(x.body, machine, x.axis))
+            return replace(x, body=with_prefetches(x.body, machine, x.axis))
         if isinstance(x, Stage):
             return Stage([visit(inner) for inner in x.body])
         return _within_pieces(x, machine) if isinstance(x, Pieces) else hosts.get(x, x)
