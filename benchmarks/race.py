@@ -66,14 +66,29 @@ class Track:
 
     def race(self, kind: str, network: Network, systems: Sequence[System]) -> Result:
         """`kind` names a function of the systems' modules, such as "training"."""
-        for system in systems:
-            if system not in self.workers or self.workers[system].process.poll() is not None:
-                self.workers[system] = Worker(system)
-        workers = {system.label: self.workers[system] for system in systems}
+        workers = self._workers(systems)
         try:
             return self._race(kind, network, workers)
         except WorkerError as error:
             return Result(network, fault=str(error))
+
+    def crowd(self, network: Network, systems: Sequence[System]) -> tuple[float, float]:
+        """The seconds of a training step for one system alone, and for the slowest when all train at once."""
+        workers = list(self._workers(systems).values())
+        (variant,) = {worker.prepare("training", network, False)[1][0] for worker in workers}
+        with ThreadPoolExecutor() as pool:
+            rounds = [
+                [max(pool.map(lambda worker: worker.pace(variant, 0.6), some)) for some in (workers[:1], workers)]
+                for _ in range(self.rounds)
+            ]
+        alone, together = map(statistics.median, zip(*rounds))
+        return alone, together
+
+    def _workers(self, systems: Sequence[System]) -> dict[str, Worker]:
+        for system in systems:
+            if system not in self.workers or self.workers[system].process.poll() is not None:
+                self.workers[system] = Worker(system)
+        return {system.label: self.workers[system] for system in systems}
 
     def _race(self, kind: str, network: Network, workers: dict[str, Worker]) -> Result:
         check = len(workers) > 1

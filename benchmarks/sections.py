@@ -28,7 +28,7 @@ ONLY_AVX2 = (
     ("MKL_ENABLE_INSTRUCTIONS", "AVX2"),
     ("XLA_FLAGS", "--xla_cpu_max_isa=AVX2"),
 )
-SECTIONS = "train", "random", "predict", "startup", "loops", "threads", "avx2"
+SECTIONS = "train", "random", "predict", "startup", "loops", "threads", "crowded", "avx2"
 
 
 class Verdict(NamedTuple):
@@ -78,6 +78,14 @@ class Benchmark:
         title = "Two threads against one"
         systems = [System(f"threads={n}", "glassnet", options=(("threads", n),)) for n in (2, 1)]
         self._judge(title, self._table(title, "training", self._chosen("digits", "gru"), systems), each=1.7)
+
+    def crowded(self) -> None:
+        title = "Two trainings at once"
+        heading(title, "Microseconds a step, for the slower of the two", ["Network", "Alone", "Together", "Speed kept"])
+        for network in self._chosen("mlp", "digits", "gru"):
+            alone, together = self.track.crowd(network, [GLASSNET, GLASSNET._replace(label="another")])
+            row([network.name, microseconds(alone), microseconds(together), f"{alone / together:.0%}"])
+            self.verdicts.append(Verdict(f"{title}, {network.name}, against one alone", alone / together, 0.4))
 
     def avx2(self) -> None:
         title = "Training with AVX2 only"

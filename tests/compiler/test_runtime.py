@@ -103,6 +103,15 @@ def test_an_unknown_processor_is_refused(monkeypatch):
         gn.jit(lambda x: x + 1)(1.0)
 
 
+def test_a_step_too_large_for_any_memory_is_refused():
+    def total(x):
+        table = gn.tanh(x[:, None] - x)
+        return gn.sum(table @ table)
+
+    with pytest.raises(gn.GlassnetError, match="GB, which is more than this machine has"):
+        gn.jit(total)(np.ones(10**7, np.float32))
+
+
 def test_the_cache_drops_its_oldest_entries(entries, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 5000)
     for number in range(200):

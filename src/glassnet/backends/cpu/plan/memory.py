@@ -6,6 +6,7 @@ import numpy as np
 
 from glassnet.backends.cpu.expressions import Buffer
 from glassnet.backends.cpu.machine import LINE, Machine
+from glassnet.errors import GlassnetError
 
 PAGE = 4096  # bytes
 CROWDED = 1024  # rows that lie a multiple of this apart compete for a few sets of the cache
@@ -36,7 +37,13 @@ class Region:
         self.nbytes = start + gap + LINE
 
     def allocate(self, fill: int = 0) -> np.ndarray:
-        memory = np.zeros(self.nbytes + PAGE, np.uint8)
+        try:
+            memory = np.zeros(self.nbytes + PAGE, np.uint8)
+        except (MemoryError, ValueError):
+            raise GlassnetError(
+                f"one step needs {self.nbytes / 1e9:,.1f} GB, which is more than this machine has; "
+                "use a smaller batch or network, or cut long sequences with window="
+            ) from None
         memory = memory[-memory.ctypes.data % PAGE :][: self.nbytes]
         if fill:
             memory.fill(fill)

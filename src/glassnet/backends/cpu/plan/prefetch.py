@@ -22,7 +22,7 @@ def with_prefetches(body: Sequence[Statement], machine: Machine, turn: Axis | No
     direct = [x for statement in body for x in (statement.body if isinstance(statement, Stage) else [statement])]
     own = [x for x in direct if isinstance(x, Kernel)]
     listings = {x: _listing(k, x, k.split) for k in own for x in k.accesses if _moves(x, turn)}
-    hosts = _hosts(own, listings, machine, lambda axis: max(machine.shares(axis)), turn.room if turn else OWN_CACHE)
+    hosts = _hosts(own, listings, machine, lambda axis: max(machine.shares(axis)), turn.room if turn else math.inf)
 
     def visit(x: Statement) -> Statement:
         if isinstance(x, Loop):
@@ -41,7 +41,7 @@ def _within_pieces(pieces: Pieces, machine: Machine) -> Pieces:
         for x in kernel.accesses
         if axis in x.axes and x.buffer.rolling is None and all(y.buffer.home == "caller" for y in _looked_up(x))
     }
-    hosts = _hosts(pieces.body, listings, machine, lambda _: pieces.size, OWN_CACHE)
+    hosts = _hosts(pieces.body, listings, machine, lambda _: pieces.size, math.inf)
     axes = {hosts.get(kernel, kernel): axis for kernel, axis in pieces.axes.items()}
     return Pieces(pieces.size, list(axes), axes)
 
@@ -51,7 +51,7 @@ def _hosts(
     listings: Mapping[Any, Kernel | None],
     machine: Machine,
     share: Callable[[Axis], int],
-    turns: int,
+    turns: float,
 ) -> dict[Kernel, Kernel]:
     """The largest product, and itself with as many of the listings as the cache has room for."""
     products = [x for x in candidates if x.factors and (x.split or machine.parts == 1)]
@@ -64,7 +64,7 @@ def _hosts(
     if not products or runs < FEWEST_RUNS or runs * RUN * turns <= OWN_CACHE:
         return {}
     host = max(reversed(products), key=lambda x: volume(x.axes + x.reduced))
-    room = machine.parts, 2 * (2 * runs + 2)  # an address takes two, and an uneven share up to twice the entries
+    room = machine.parts, 2 * (2 * runs + 2)  # an address takes two, and there is a header and room to spare
     queue = Buffer(room, room, INT, inner=1)
     return {host: replace(host, queue=queue, ahead=tuple(replace(listing, queue=queue) for listing in chosen))}
 
@@ -82,27 +82,34 @@ def _moves(access: Access, turn: Axis | None) -> bool:
 
 
 def _listing(kernel: Kernel, access: Access, split: Axis | None) -> Kernel | None:
-    """Only the places matter, so windows give way to whole dimensions, and dense dimensions to a single one."""
-    buffer, indices = access.buffer, list(access.indices)
-    for d, index in enumerate(indices):
-        if len(index.terms) > 1 and not index.computed and {split, *kernel.outer}.isdisjoint(index.axes):
-            indices[d] = Index.of(Axis(buffer.shape[d], buffer.room[d]))
-    first = len(indices) if buffer.home == "caller" else 0
-    while first and isinstance(buffer.shape[first - 1], int):
-        axis = indices[first - 1].axis
-        if buffer.room[first - 1] > 1 and (
-            not axis or axis in (split, *kernel.outer) or axis.size != buffer.shape[first - 1]
-        ):
-            break
-        first -= 1
-    if buffer.home == "caller" and (size := math.prod(buffer.room[first:])) > 1:
-        indices[first:] = [
-            Index.of(Axis(size, size)) if d == buffer.inner else Index() for d in range(first, len(indices))
-        ]
-    access = Access(buffer, tuple(indices))
+    given = {split, *kernel.outer}
+    access = _without_windows(access, given)
+    access = _joined(access, given) if access.buffer.home == "caller" else access
     axes = tuple(axis for axis in access.axes if axis not in kernel.outer)
     vector = next((axis for axis in axes if not access.is_strided(axis)), None)
-    if vector is None or vector.room * buffer.itemsize < LINE // 2:
+    if vector is None or vector.room * access.buffer.itemsize < LINE // 2:
         return None
     store = Store(access, Expr("constant", INT, data=0), "list")
     return Kernel(axes, (store,), outer=kernel.outer, vector=vector, split=split if split in axes else None)
+
+
+def _without_windows(access: Access, given: set[Axis | None]) -> Access:
+    """Windows overlap, so the whole dimension that they slide along is listed instead."""
+    indices = [
+        Index.of(Axis(size, room)) if len(x.terms) > 1 and not x.computed and given.isdisjoint(x.axes) else x
+        for x, size, room in zip(access.indices, access.buffer.shape, access.buffer.room)
+    ]
+    return access._replace(indices=tuple(indices))
+
+
+def _joined(access: Access, given: set[Axis | None]) -> Access:
+    """A caller's array is dense, so the last dimensions that are read whole make one long row."""
+    buffer, first = access.buffer, len(access.indices)
+    for size, index in zip(buffer.shape[::-1], access.indices[::-1]):
+        whole = index.axis and index.axis not in given and index.axis.size == size
+        if not isinstance(size, int) or (size > 1 and not whole):
+            break
+        first -= 1
+    length = math.prod(buffer.room[first:])
+    row = [Index.of(Axis(length, length)) if d == buffer.inner else Index() for d in range(first, len(buffer.room))]
+    return access._replace(indices=(*access.indices[:first], *row))
