@@ -14,7 +14,7 @@ LEVELS = ["errors files", "graph", "backends", "nn", "data training", "formats v
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names.split()}
 
 # A model's methods save, load, inspect and draw curves, and import what does that only when they are called.
-OUTWARD = {("training/model.py", "formats"), ("training/model.py", "view"), ("training/progress.py", "view")}
+OUTWARD = {("training/model.py", "formats"), ("training/model.py", "view"), ("training/fitting/progress.py", "view")}
 
 
 def imports(tree, deferred=False):

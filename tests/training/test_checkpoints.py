@@ -12,7 +12,7 @@ import safetensors.numpy
 from training.models import assert_same_weights, classifier, line, points, tagger, texts
 
 import glassnet as gn
-from glassnet.training import fit, trainer
+from glassnet.training.fitting import fit, trainer
 
 X, Y = points()
 RUNS = {

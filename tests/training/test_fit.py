@@ -9,7 +9,8 @@ import pytest
 from training.models import assert_same_weights, classifier, line, points, tagger, texts
 
 import glassnet as gn
-from glassnet.training import epochs, feeding, trainer
+from glassnet.training import feeding
+from glassnet.training.fitting import epochs, trainer
 
 
 def test_steps_match_numpy_with_a_short_last_batch(backend):

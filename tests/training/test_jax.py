@@ -11,8 +11,8 @@ from training.models import classifier, line
 
 import glassnet as gn
 from glassnet import backends
-from glassnet.backends.jax_interpreter import JaxInterpreter
-from glassnet.training import prediction
+from glassnet.backends.jax.interpreter import JaxInterpreter
+from glassnet.training.inference import prediction
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 41, 52, 57])  # the last three have images

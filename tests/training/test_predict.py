@@ -9,7 +9,8 @@ import pytest
 from training.models import assert_same_weights, classifier, line, points, tagger, texts
 
 import glassnet as gn
-from glassnet.training import computation, feeding, prediction, stream
+from glassnet.training import computation, feeding
+from glassnet.training.inference import prediction, stream
 
 
 def expected(model, x):

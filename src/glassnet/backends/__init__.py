@@ -60,7 +60,7 @@ def compile_program(
     """An executable for steps of up to `batch` rows, and sequences of up to `time`, whose lengths may be `ragged`."""
     backend = choose(backend, program, batch, time)
     if backend == "jax":
-        from glassnet.backends.jax import JaxExecutable
+        from glassnet.backends.jax.executable import JaxExecutable
 
         return JaxExecutable(program, batch, ragged)
     if backend == "numpy":

@@ -14,8 +14,8 @@ from glassnet.graph.primitive import constant, input_, literal, param, parameter
 from glassnet.graph.program import Program, make_program, shortest_time
 from glassnet.graph.sizes import TIME, Size, concrete
 from glassnet.graph.structure import zeros
+from glassnet.training.inference.stream import Stepwise
 from glassnet.training.model import Model
-from glassnet.training.stream import Stepwise
 
 LONGEST = 1024  # steps that `predict` has room for, unless the user says otherwise
 

@@ -17,20 +17,21 @@ from glassnet.graph.primitive import input_, param
 from glassnet.graph.program import everything
 from glassnet.nn.define import whole
 from glassnet.nn.optimizers import Adam, Optimizer
-from glassnet.training import evaluation, feeding
-from glassnet.training.checkpoint import Checkpoint
+from glassnet.training import feeding
 from glassnet.training.computation import Engine
-from glassnet.training.epochs import epochs_of
-from glassnet.training.fit import Callback, Fit, History
-from glassnet.training.moments import Moments, MomentState
+from glassnet.training.fitting.checkpoint import Checkpoint
+from glassnet.training.fitting.epochs import epochs_of
+from glassnet.training.fitting.fit import Callback, Fit, History
+from glassnet.training.fitting.moments import Moments, MomentState
+from glassnet.training.fitting.recording import Recording
+from glassnet.training.fitting.stepper import Stepper
+from glassnet.training.fitting.team import Ranks, Team
+from glassnet.training.inference import evaluation
+from glassnet.training.inference.prediction import Predictor
+from glassnet.training.inference.stream import Stream
 from glassnet.training.objective import ACTIVATIONS, Objective, named_cost
 from glassnet.training.params import Params, name_layers
-from glassnet.training.prediction import Predictor
-from glassnet.training.recording import Recording
-from glassnet.training.stepper import Stepper
-from glassnet.training.stream import Stream
 from glassnet.training.summary import Table, summarise
-from glassnet.training.team import Ranks, Team
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Comm

@@ -15,7 +15,7 @@ from glassnet.graph.operator import Operator
 from glassnet.nn.define import whole
 from glassnet.nn.optimizers import Adam, Optimizer
 from glassnet.training import feeding
-from glassnet.training.stepper import Stepper
+from glassnet.training.fitting.stepper import Stepper
 from glassnet.training.summary import Table, table
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from glassnet.graph.node import Node
 from glassnet.graph.operator import lower
 from glassnet.nn import maths
 from glassnet.training.computation import BULK, Computation
+from glassnet.training.inference.prediction import joined
 from glassnet.training.model import Model
-from glassnet.training.prediction import joined
 from glassnet.view.panel import Style, make_panel
 from glassnet.view.report.data import Data
 from glassnet.view.report.probe import Seen, repeatable

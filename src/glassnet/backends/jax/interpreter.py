@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from glassnet.backends.array import Array, Interpreter
-from glassnet.backends.jax_convolutions import as_convolution, transposed
+from glassnet.backends.jax.convolutions import as_convolution, transposed
 from glassnet.graph.body import Body
 from glassnet.graph.cell import Cell
 from glassnet.graph.loop import parts

@@ -17,7 +17,7 @@ from glassnet.graph.primitive import placeholder
 from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import BATCH, TIME, concrete
 from glassnet.training.computation import Computation, of_one_step, room_for
-from glassnet.training.gate import Gate
+from glassnet.training.inference.gate import Gate
 from glassnet.training.samples import Batch, Samples
 
 if TYPE_CHECKING:

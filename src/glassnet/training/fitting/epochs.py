@@ -14,7 +14,7 @@ from glassnet.nn.define import whole
 from glassnet.training import feeding
 from glassnet.training.computation import room_for
 from glassnet.training.feeding import Feed
-from glassnet.training.stepper import Stepper
+from glassnet.training.fitting.stepper import Stepper
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread over 0..1 more evenly than those of any other number
 

@@ -10,12 +10,12 @@ import numpy as np
 from glassnet.graph import autodiff
 from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.sizes import concrete, has_time
-from glassnet.training import metrics
 from glassnet.training.computation import Computation, Piece
 from glassnet.training.feeding import Feed, head_names
+from glassnet.training.fitting.team import Team
+from glassnet.training.inference import metrics
+from glassnet.training.inference.prediction import joined
 from glassnet.training.objective import Head
-from glassnet.training.prediction import joined
-from glassnet.training.team import Team
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model

@@ -17,10 +17,10 @@ from glassnet.nn.define import whole
 from glassnet.nn.optimizers import Optimizer
 from glassnet.training.computation import of_one_step, room_for
 from glassnet.training.feeding import Feed
+from glassnet.training.fitting.shared_trainer import SharedTrainer
+from glassnet.training.fitting.team import Ranks, Team
+from glassnet.training.fitting.trainer import Capacity, Trainer
 from glassnet.training.samples import Batch, Samples
-from glassnet.training.shared_trainer import SharedTrainer
-from glassnet.training.team import Ranks, Team
-from glassnet.training.trainer import Capacity, Trainer
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model

@@ -18,8 +18,8 @@ from glassnet.graph.sizes import concrete, has_batch
 from glassnet.nn.optimizers import Optimizer
 from glassnet.training.computation import Computation
 from glassnet.training.feeding import Feed
-from glassnet.training.team import Ranks
-from glassnet.training.trainer import Capacity, Trainer
+from glassnet.training.fitting.team import Ranks
+from glassnet.training.fitting.trainer import Capacity, Trainer
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from glassnet.backends.array import Array
-from glassnet.backends.channels_last import channels_last
-from glassnet.backends.jax_interpreter import JaxInterpreter
+from glassnet.backends.jax.channels_last import channels_last
+from glassnet.backends.jax.interpreter import JaxInterpreter
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
 from glassnet.graph.program import Program, by_rows, everything, mixes_samples

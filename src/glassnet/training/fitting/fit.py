@@ -11,14 +11,14 @@ import numpy as np
 
 from glassnet.errors import DataError, FormatError, GlassnetError
 from glassnet.nn.define import whole
-from glassnet.training.checkpoint import Checkpoint, RunState, differing
-from glassnet.training.epochs import Epochs
-from glassnet.training.evaluation import validate
 from glassnet.training.feeding import head_names
-from glassnet.training.moments import MomentState
-from glassnet.training.progress import Progress, progress_display
-from glassnet.training.recording import Recording
-from glassnet.training.stepper import Place, Stepper
+from glassnet.training.fitting.checkpoint import Checkpoint, RunState, differing
+from glassnet.training.fitting.epochs import Epochs
+from glassnet.training.fitting.moments import MomentState
+from glassnet.training.fitting.progress import Progress, progress_display
+from glassnet.training.fitting.recording import Recording
+from glassnet.training.fitting.stepper import Place, Stepper
+from glassnet.training.inference.evaluation import validate
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model

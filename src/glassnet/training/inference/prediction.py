@@ -14,7 +14,7 @@ from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training import feeding
 from glassnet.training.computation import Computation, Piece
-from glassnet.training.gate import Gate
+from glassnet.training.inference.gate import Gate
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model

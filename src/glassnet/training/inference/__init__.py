@@ -1,0 +1,1 @@
+"""Using the weights as they are: predictions, streams, scores and gradients."""
