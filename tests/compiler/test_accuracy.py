@@ -39,3 +39,9 @@ def test_a_power_is_within_four_ulp():
     generator = np.random.default_rng(0)
     a, b = np.exp(generator.normal(0, 2, 200_000), dtype=np.float32), generator.normal(0, 9, 200_000).astype(np.float32)
     assert worst_error(gn.jit(gn.power)(a, b), a.astype(np.float64) ** b) <= 4
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("shape", [(2**24,), (2**12, 2**12)])
+def test_a_long_sum_does_not_drift(shape, threads):
+    assert gn.jit(gn.mean, threads=threads)(np.full(shape, 0.1, np.float32)) == pytest.approx(0.1, rel=1e-5)

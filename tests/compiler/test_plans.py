@@ -107,3 +107,10 @@ def test_a_deep_chain_compiles():
         return x
 
     np.testing.assert_allclose(gn.jit(chain)(np.zeros((3, 3))), 2)
+
+
+def test_a_cell_runs_along_a_multiple_of_time():
+    x = gn.Input((None, 4))
+    y = gn.GRU(3)(gn.reshape(x, (x.shape[0], -1, 2)))
+    data = np.random.default_rng(0).random((5, 7, 4))
+    np.testing.assert_allclose(gn.Model(x, y).predict(data), gn.Model(x, y, backend="numpy").predict(data), atol=1e-6)

@@ -1,6 +1,7 @@
 """Compiled code within someone's process: its cache, its threads and its memory."""
 
 import gc
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -14,7 +15,10 @@ import pytest
 
 import glassnet as gn
 from glassnet.backends.cpu import cache, threads
+from glassnet.backends.cpu.executable import CpuExecutable
 from glassnet.backends.cpu.target import Target
+from glassnet.graph.primitive import constant
+from glassnet.graph.program import make_program
 
 X = np.random.default_rng(0).random((512, 300), np.float32)
 Y = X[:, :10].argmax(1)
@@ -159,6 +163,17 @@ def test_threads_may_predict_with_one_model_and_train_others_at_once():
     for one, other in zip(found, expected):
         np.testing.assert_array_equal(one, other)
     assert losses[0].result() == losses[1].result()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_is_forked_during_another_threads_call_can_call_too():
+    program = make_program([], [constant(np.ones(3))])
+    compiled = CpuExecutable(program)
+    with compiled.lock:
+        child = multiprocessing.get_context("fork").Process(target=compiled.run, args=[()], daemon=True)
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_denormals_are_flushed_within_a_call_and_nowhere_else():

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -60,6 +61,7 @@ class CpuExecutable:
         self.spare: list[np.ndarray] = []
         self.seen = -1
         self.lock = threading.Lock()
+        _living.add(self)
 
         self.outputs = [(by_rows(y), self._room(y), np.dtype(y.dtype)) for y in program.outputs]
         dims = [dim for x in (*program.inputs, *program.outputs) for dim in _own(x)]
@@ -144,6 +146,19 @@ class CpuExecutable:
             for end in (*region.offsets.values(), region.nbytes):
                 if (memory[end - GAP : end] != POISON).any():
                     raise AssertionError(f"a kernel wrote outside its buffer, before byte {end}")
+
+
+_living: weakref.WeakSet[CpuExecutable] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child has none of the threads that held the locks."""
+    for executable in _living:
+        executable.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _own(node: Node) -> tuple:

@@ -9,6 +9,16 @@ from glassnet.backends.cpu.expressions import Axis
 LINE = 64
 NEAR_CACHE = 32 * 1024
 OWN_CACHE = 512 * 1024
+FLOAT_BYTES = 4
+
+
+def ceiling(whole: int, part: int) -> int:
+    """The quotient, rounded up."""
+    return -(-whole // part)
+
+
+def rounded_up(size: int, unit: int) -> int:
+    return ceiling(size, unit) * unit
 
 
 class Machine(NamedTuple):
@@ -21,7 +31,7 @@ class Machine(NamedTuple):
         return min(self.lanes, 1 << (size - 1).bit_length())
 
     def vectors(self, size: int) -> int:
-        return -(-size // self.lanes)
+        return ceiling(size, self.lanes)
 
     def granule(self, axis: Axis) -> int:
         """Shares are whole vectors, where there are enough. They depend on the size alone, so that kernels agree."""

@@ -1,7 +1,7 @@
 """Programs as an object file that needs no library, heap or threads."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -13,8 +13,10 @@ from glassnet.backends.cpu.plan import Plan, make_plan
 from glassnet.backends.cpu.plan.memory import Region, set_strides
 from glassnet.backends.cpu.target import Target
 from glassnet.graph.cell import Cell
-from glassnet.graph.program import Program
+from glassnet.graph.program import Program, shortest_time
 from glassnet.graph.sizes import has_time
+
+SPARE_DATA = 4096  # for tables that LLVM makes
 
 
 class Standalone(NamedTuple):
@@ -28,8 +30,8 @@ def standalone(
 ) -> Standalone:
     """Each program becomes `void name(inputs..., outputs..., workspace)` for one sample, with its weights built in.
 
-    One that has a time axis takes the length too, as a last int32 of at most `time`. Cells that any of the programs
-    update lie in the workspace, where all share them.
+    One that has a time axis takes the length too, as a last int32, and returns 0, or -1 if that is too short or above
+    `time`. Cells that any of the programs update lie in the workspace, where all share them.
     """
     triple = triple or llvm.get_process_triple()
     wasm = triple.startswith("wasm")
@@ -51,16 +53,14 @@ def standalone(
             buffer: blobs.setdefault(blob, f"@weights.{len(blobs)}") for buffer, blob in _constants(plan).items()
         }
         timed = any(has_time(dim) for node in (*program.inputs, *program.nodes) for dim in node.shape)
-        code = _function(module, plan, shared.offsets | arena.offsets, weights, timed)
+        lengths = range(shortest_time(program.nodes), time + 1) if timed else None
+        code = _function(module, plan, shared.offsets | arena.offsets, weights, lengths)
         code.finish(name, f'"wasm-export-name"="{name}"' * wasm)
 
     for blob, name in blobs.items():
         text = "\\" + blob.hex("\\")
         module.globals.append(f'{name} = private constant [{len(blob)} x i8] c"{text}", align {LINE}')
     return Standalone(target.compile(str(module)), workspace_bytes, sum(map(len, blobs)) + SPARE_DATA)
-
-
-SPARE_DATA = 4096  # for tables that LLVM makes
 
 
 def _constants(plan: Plan) -> dict[Buffer, bytes]:
@@ -74,9 +74,14 @@ def _constants(plan: Plan) -> dict[Buffer, bytes]:
 
 
 def _function(
-    module: Module, plan: Plan, offsets: Mapping[Buffer, int], weights: Mapping[Buffer, str], timed: bool
+    module: Module, plan: Plan, offsets: Mapping[Buffer, int], weights: Mapping[Buffer, str], lengths: range | None
 ) -> Function:
-    code = Function(module, *["ptr"] * (len(plan.arguments) + 1), *["i32"] * timed)
+    timed = lengths is not None
+    code = Function(module, *["ptr"] * (len(plan.arguments) + 1), *["i32"] * timed, returns="i32" if timed else "void")
+    time: Any = code.arguments[-1].to("i64") if timed else 1
+    if lengths is not None:
+        with code.when((time < lengths.start) | (time >= lengths.stop)):
+            code.leave(-1)
     workspace = code.arguments[len(plan.arguments)]
     aligned = workspace.at(-workspace.cast("ptrtoint", "i64") & LINE - 1)
     pointers = dict(zip(plan.arguments, code.arguments)) | {
@@ -87,5 +92,6 @@ def _function(
         # States do not move with the alignment, so that a copy of the workspace holds the same ones.
         return pointers.get(buffer) or (aligned if buffer.home == "arena" else workspace).at(offsets[buffer])
 
-    Caller(code, plan.machine, pointer, 1, code.arguments[-1].to("i64") if timed else 1).run(plan.step)
+    Caller(code, plan.machine, pointer, 1, time).run(plan.step)
+    code.leave(0 if timed else None)
     return code

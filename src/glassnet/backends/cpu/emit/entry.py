@@ -8,6 +8,7 @@ from glassnet.backends.cpu.emit.ir import Function, Module, Value, Variable, sma
 from glassnet.backends.cpu.emit.steps import Caller
 from glassnet.backends.cpu.emit.team import APART, Team
 from glassnet.backends.cpu.expressions import Buffer
+from glassnet.backends.cpu.machine import rounded_up
 from glassnet.backends.cpu.plan import Plan
 from glassnet.backends.cpu.plan.memory import Region
 from glassnet.backends.cpu.statements import Kernel, kernels
@@ -25,8 +26,8 @@ class Entry:
         self.team = Team(self.module, architecture, plan.machine.parts)
         self.slots = {buffer: self.team.nbytes + 8 * place for place, buffer in enumerate(plan.arguments)}
         self.clocks = {kernel: place for place, kernel in enumerate([*kernels(plan.step), None])} if timed else {}
-        self.first_clock = -(-(self.team.nbytes + 8 * len(self.slots)) // APART) * APART
-        self.clock_bytes = -(-8 * len(self.clocks) // APART) * APART
+        self.first_clock = rounded_up(self.team.nbytes + 8 * len(self.slots), APART)
+        self.clock_bytes = rounded_up(8 * len(self.clocks), APART)
         start = self.first_clock + self.clock_bytes * plan.machine.parts
         self.arena = Region((x for x in plan.buffers if x.home == "arena"), start, gap)
         self.weights = Region((x for x in plan.buffers if x.home == "weights"), 0, gap)

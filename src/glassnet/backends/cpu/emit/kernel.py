@@ -10,7 +10,7 @@ from glassnet.backends.cpu.emit.maths import OPERATIONS
 from glassnet.backends.cpu.emit.queue import Reader, Writer, prefetch
 from glassnet.backends.cpu.emit.tile import Frame, Span, Tile, owns_padding
 from glassnet.backends.cpu.expressions import Axis, Expr, subexpressions
-from glassnet.backends.cpu.machine import LINE, Machine
+from glassnet.backends.cpu.machine import LINE, Machine, rounded_up
 from glassnet.backends.cpu.plan.tiles import tile
 from glassnet.backends.cpu.statements import PART, Kernel
 
@@ -67,7 +67,8 @@ class _Range(NamedTuple):
 
 class _Nest:
     def __init__(self, frame: Frame, machine: Machine, share: Share) -> None:
-        self.kernel, self.code, self.lanes = kernel, _, lanes = frame[:3]
+        kernel, lanes = frame.kernel, frame.lanes
+        self.kernel, self.code, self.lanes = kernel, frame.code, lanes
         self.ranges: dict[Axis, _Range] = {}
         self.listing: Writer | None = None
         self.fetching: Reader | None = None
@@ -82,7 +83,7 @@ class _Nest:
         vector = kernel.vector
         if vector in kernel.axes and self.can_overrun(vector, vector is not share.axis or share.aligned):
             start, stop, lengths, exact = self.ranges[vector]
-            padded = [-(-length // lanes) * lanes for length in lengths]
+            padded = [rounded_up(length, lanes) for length in lengths]
             self.ranges[vector] = _Range(start, (stop + lanes - 1) // lanes * lanes, padded, exact)
 
     def can_overrun(self, vector: Any, aligned: bool) -> bool:

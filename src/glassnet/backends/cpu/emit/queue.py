@@ -8,7 +8,6 @@ from glassnet.backends.cpu.machine import LINE
 from glassnet.backends.cpu.plan.prefetch import RUN
 
 WORD = 8  # bytes
-FRACTION = 12  # bits
 
 
 def prefetch(address: Value) -> None:
@@ -39,19 +38,19 @@ class Writer:
 
 
 class Reader:
-    """Spreads the queue evenly over so many `turns`, as memory that is asked too fast stalls the core."""
+    """Spreads the queue evenly over so many `turns`, as memory that is asked too fast stalls the core.
+
+    Its place counts bytes, as if all the runs lay end to end.
+    """
 
     def __init__(self, queues: Value, buffer: Buffer, part: Value, turns: int) -> None:
         self.head = _own(queues, buffer, part)
-        self.end = (self.head.load("i64") + 1 << FRACTION) - 1
-        self.pace = smaller(self.end // turns + 1, (1 << FRACTION) * LINE // RUN)
-        self.place = Variable(self.head.code.constant(1 << FRACTION))
+        self.end = (self.head.load("i64") + 1) * RUN - 1
+        self.pace = smaller(self.end // turns + 1, LINE)
+        self.place = Variable(self.head.code.constant(RUN))
 
     def fetch_next(self) -> None:
         place = self.place.get()
-        prefetch(
-            self.head.at(place >> FRACTION, "i64")
-            .load("ptr")
-            .at((place & (1 << FRACTION) - 1) >> FRACTION - RUN.bit_length() + 1)
-        )
+        run = self.head.at(place >> (RUN.bit_length() - 1), "i64").load("ptr")
+        prefetch(run.at(place & (RUN - 1)))
         self.place.set(smaller(place + self.pace, self.end))

@@ -9,7 +9,7 @@ from glassnet.backends.cpu.emit.ir import Function, Value, smaller
 from glassnet.backends.cpu.emit.kernel import Share, emit_kernel
 from glassnet.backends.cpu.emit.queue import empty_queue
 from glassnet.backends.cpu.expressions import Axis, Buffer
-from glassnet.backends.cpu.machine import Machine
+from glassnet.backends.cpu.machine import FLOAT_BYTES, Machine
 from glassnet.backends.cpu.plan.prefetch import RUN
 from glassnet.backends.cpu.statements import PART, Kernel, Loop, Pieces, Stage, Statement
 
@@ -85,7 +85,7 @@ class Caller:
             empty_queue(self.pointer(kernel.queue), kernel.queue, self.values[PART])
             with self.code.when(self.code.constant(wanted, "i1")), self.timed(kernel, self.values[PART]):
                 for listing in kernel.ahead:
-                    replace(self, timed=Caller.timed).call(listing, share(listing.split), RUN // 4)
+                    replace(self, timed=Caller.timed).call(listing, share(listing.split), RUN // FLOAT_BYTES)
 
     def call(self, kernel: Kernel, share: Share, lanes: int | None = None) -> None:
         name = emit_kernel(self.code.module, kernel, self.machine._replace(lanes=lanes or self.machine.lanes), share)

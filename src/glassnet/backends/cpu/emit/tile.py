@@ -41,7 +41,8 @@ def stored_kind(buffer: Buffer) -> str:
 
 def owns_padding(access: Access, vector: Axis | None) -> bool:
     """Whether the lanes past the end of the axis fall on nothing that matters."""
-    return access.buffer.home != "caller" and access.dimension(vector) == access.buffer.inner is not None
+    buffer = access.buffer
+    return buffer.home != "caller" and buffer.inner is not None and access.dimension(vector) == buffer.inner
 
 
 class Tile:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from glassnet.backends.cpu.expressions import Axis, Expr, volume
-from glassnet.backends.cpu.machine import OWN_CACHE, Machine
+from glassnet.backends.cpu.expressions import Access, Axis, Expr, volume
+from glassnet.backends.cpu.machine import OWN_CACHE, Machine, ceiling, rounded_up
 from glassnet.backends.cpu.plan.split import is_plain_sum
 from glassnet.backends.cpu.statements import PART, Kernel, Statement, Store, expanded, kernels
 
 FEWEST_TERMS = 128  # in a block, or loading and storing the sums would show
+MOST_TERMS = 2**15  # in a block, or rounding errors would pile up
 FEWEST_USES = 32  # of an operand, or there is little to keep
 
 
@@ -17,36 +18,45 @@ def into_blocks(body: Sequence[Statement], machine: Machine) -> list[Statement]:
 
 
 def _blocked(kernel: Kernel, machine: Machine) -> list[Kernel]:
-    if not kernel.reduced or not kernel.axes or not kernel.loads or not is_plain_sum(kernel):
+    if not kernel.reduced or not kernel.loads or not is_plain_sum(kernel):
         return [kernel]
-
-    def share(axis: Axis) -> int:
-        return max(machine.shares(axis)) if axis is kernel.split else axis.room
-
-    def block(axis: Axis, least: int) -> tuple[Axis, int] | None:
-        size = max(1, share(axis) * (OWN_CACHE // 4) // kept, least)
-        size = -(-share(axis) // -(-share(axis) // size))
-        return (axis, -(-size // unit) * unit) if size < share(axis) else None
-
     sizes = {x: kernel.footprint(x) // (machine.parts if kernel.split in x.axes else 1) for x in kernel.loads}
-    smallest, *_, largest = sorted([*sizes, *sizes], key=sizes.__getitem__)
+    smallest, largest = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
     reused = all(volume(axis for axis in kernel.axes if axis not in x.axes) >= FEWEST_USES for x in sizes)
-    kept, terms = sizes[smallest] if reused else sum(sizes.values()), volume(kernel.reduced)
-    if kept <= OWN_CACHE * 3 // 4:
-        return [kernel]
-    rows = [axis for axis in smallest.axes if axis in kernel.axes]
-    if reused and rows and terms <= 4 * FEWEST_TERMS:  # short sums stay whole, so that what follows can fuse
-        axis, unit = max(rows, key=share), machine.lanes
-        return [replace(kernel, block=block(axis, 1))]
+    kept = sizes[smallest] if reused else sum(sizes.values()) if kernel.axes else 0
+    blocks = ceiling(kept, OWN_CACHE // 4) if kept > OWN_CACHE * 3 // 4 else 1
 
-    summed, unit = [axis for axis in largest.axes if axis in kernel.reduced and axis is not kernel.vector], 1
-    if not summed or not (found := block(summed[0], -(-FEWEST_TERMS * summed[0].room // terms))):
+    terms, rows = volume(kernel.reduced), [axis for axis in smallest.axes if axis in kernel.axes]
+    if reused and rows and terms <= 4 * FEWEST_TERMS:  # short sums stay whole, so that what follows can fuse
+        return [_cut(kernel, max(rows, key=lambda axis: axis.room), blocks, machine.lanes, machine)]
+    terms //= machine.parts if kernel.split in kernel.reduced else 1
+    blocks = max(min(blocks, terms // FEWEST_TERMS), ceiling(terms, MOST_TERMS))
+    axis = _leading_term(kernel, largest)
+    blocked = _cut(kernel, axis, blocks, machine.lanes if axis is kernel.vector else 1, machine)
+    return _adding(blocked) if blocked.block else [kernel]
+
+
+def _leading_term(kernel: Kernel, access: Access) -> Axis:
+    """The outermost summed axis, so that a block is one stretch of memory."""
+    own = [axis for axis in access.axes if axis in kernel.reduced]
+    return min(own or kernel.reduced, key=lambda axis: axis is kernel.vector)
+
+
+def _cut(kernel: Kernel, axis: Axis, blocks: int, unit: int, machine: Machine) -> Kernel:
+    length = max(machine.shares(axis)) if axis is kernel.split else axis.room
+    size = rounded_up(ceiling(length, max(1, blocks)), unit)
+    return replace(kernel, block=(axis, size)) if size < length else kernel
+
+
+def _adding(kernel: Kernel) -> list[Kernel]:
+    """The sums start at zero, and each block adds its terms."""
+    ((access, value, mode),) = kernel.stores
+    if mode == "add":
         return [kernel]
-    (store,) = kernel.stores
-    blocked = replace(kernel, stores=(store._replace(mode="add"),), block=found)
-    if store.mode == "add":
-        return [blocked]
-    inner = next((a for a in kernel.axes if store.access.dimension(a) == store.access.buffer.inner), None)
-    zero = Store(store.access, Expr("constant", store.value.dtype, data=0), "fill")
+    inner = next((axis for axis in kernel.axes if access.dimension(axis) == access.buffer.inner), None)
+    zero = Store(access, Expr("constant", value.dtype, data=0), "fill")
     split = PART if kernel.split in kernel.reduced else kernel.split
-    return [replace(kernel, stores=(zero,), vector=inner, split=split), blocked]
+    return [
+        replace(kernel, stores=(zero,), vector=inner, split=split, block=None),
+        replace(kernel, stores=(Store(access, value, "add"),)),
+    ]

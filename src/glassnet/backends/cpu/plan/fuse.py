@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from glassnet.backends.cpu.expressions import Axis, Buffer, Substitution
 from glassnet.backends.cpu.plan.layout import LIGHT
-from glassnet.backends.cpu.statements import Kernel, Loop, Statement, expanded, kernels, read, written
+from glassnet.backends.cpu.statements import Kernel, Loop, Statement, Store, expanded, kernels, read, written
 
 MOST_DEPTH, MOST_STORES = 80, 40  # in one kernel
 REACH = 4  # how many kernels past its last dependence are tried as partners
@@ -42,25 +42,28 @@ def _merged(first: Statement, second: Statement) -> Kernel | None:
     if axes.get(second.vector) is not first.vector or axes.get(second.split, second.split) is not first.split:
         return None
 
-    # The two must meet in no element but the one in hand, whose new value is passed on without a load.
     use = Substitution(axes, {store.access: store.value for store in first.stores if store.mode == "set"})
     stores = second.substituted(use).stores
-    merged = replace(first, stores=first.stores + stores, origins=first.origins + second.origins)
     own = first.axes + first.reduced
-    for x in map(use.access, second.loads):
-        if x not in use.loads and any(x.may_meet(store.access, own) for store in first.stores):
-            return None
-    for access, _, mode in stores:
-        if any(x.may_meet(access, own) and (x != access or mode == "add") for x in first.loads):
-            return None
-        if any(other.access.buffer is access.buffer and {other.mode, mode} != {"set"} for other in first.stores):
-            return None
-        if first.reduction and any(x.may_meet(access, own) for x in first.reduction.loads):
-            return None
-
+    if any(
+        x not in use.loads and x.may_meet(y.access, own) for x in map(use.access, second.loads) for y in first.stores
+    ):
+        return None  # the second needs other elements than the one in hand, which is passed on without a load
+    merged = replace(first, stores=first.stores + stores, origins=first.origins + second.origins)
     transposes = any(x.is_strided(k.vector) for k in (first, second) for x in k.accesses)
-    too_deep = max(store.value.depth for store in stores) > MOST_DEPTH or len(merged.stores) > MOST_STORES
-    return None if too_deep or (transposes and (first.reduced or merged.store_cost > LIGHT)) else merged
+    too_large = max(store.value.depth for store in stores) > MOST_DEPTH or len(merged.stores) > MOST_STORES
+    too_heavy = transposes and (first.reduced or merged.store_cost > LIGHT)
+    return None if too_large or too_heavy or any(_disturbs(store, first) for store in stores) else merged
+
+
+def _disturbs(store: Store, kernel: Kernel) -> bool:
+    """Whether a store within the kernel would change what it has yet to read or to write."""
+    access, own = store.access, kernel.axes + kernel.reduced
+    summed = kernel.reduction.loads if kernel.reduction else ()
+    in_place = [access] if store.mode != "add" and access not in summed else []
+    return any(x.may_meet(access, own) and x not in in_place for x in kernel.loads) or any(
+        other.access.buffer is access.buffer and {other.mode, store.mode} != {"set"} for other in kernel.stores
+    )
 
 
 def _same_axes(first: Kernel, second: Kernel) -> dict | None:

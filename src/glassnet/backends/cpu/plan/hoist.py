@@ -34,6 +34,7 @@ def hoist_from_steps(body: Sequence[Statement]) -> tuple[list[Kernel], list[Stat
             all(isinstance(axis.size, int) for axis in kernel.axes + kernel.reduced)
             and all(access.buffer.home != "caller" for access in kernel.accesses)
             and all(store.access.buffer.home == "arena" for store in kernel.stores)
+            and not any(index.computed for store in kernel.stores for index in store.access.indices)
             and all(x.op != "extent" for x in subexpressions(store.value for store in kernel.stores))
         )
 

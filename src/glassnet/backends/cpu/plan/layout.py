@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Index, Substitution, load, volume
-from glassnet.backends.cpu.machine import Machine
+from glassnet.backends.cpu.machine import Machine, ceiling
 from glassnet.backends.cpu.plan.costs import MUSTER, Changes, cycles
 from glassnet.backends.cpu.plan.labelling import Tie, best_labels
 from glassnet.backends.cpu.statements import Kernel, Statement, Store, expanded, kernels
@@ -39,7 +39,7 @@ def _cycles(kernel: Kernel, vector: Axis, machine: Machine) -> float:
     if isinstance(vector.size, int):
         return own
     # A size that only run time knows may be far below its room, and threads will want to share the batch.
-    shared = machine.parts * machine.vectors(-(-vector.room // machine.parts)) / machine.vectors(vector.room)
+    shared = machine.parts * machine.vectors(ceiling(vector.room, machine.parts)) / machine.vectors(vector.room)
     return own * UNKNOWN_SIZE * (shared if has_batch(vector.size) and own > MUSTER else 1)
 
 

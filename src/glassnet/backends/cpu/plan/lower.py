@@ -41,6 +41,15 @@ class Place:
         return load(self.at(point))
 
 
+class State(NamedTuple):
+    """Where a loop's state is: before the loop, before and after a step, and after the loop."""
+
+    first: Place
+    old: Place
+    new: Place
+    last: Place
+
+
 class Lowered(NamedTuple):
     body: list[Statement]
     arguments: list[Buffer]  # the inputs, then the outputs
@@ -270,39 +279,44 @@ class _Block:
         step = Index.of(steps)
         emitted = {i: body.outputs[i] for i in sorted(self.picked[node]) if i >= carries}
 
-        # A state that is stacked anyway moves along a stack one longer than the loop, and is never copied.
         homes: dict[Node, Place] = {}
-        olds, news, finals = list[Place](), list[Place](), list[Place]()
+        states = []
         for x, old, new in zip(initial, body.inputs, body.outputs):
-            if (old in emitted.values() or new in emitted.values()) and new not in body.inputs:
-                stack = self.buffer(Type((length + 1, *x.shape), x.dtype))
-                pairs = [(Index(), self.number(length)), (step, step.plus(Index(offset=1)))]
-                first, last, before, after = (
-                    Place(stack, (i,)) for pair in pairs for i in pair[:: -1 if reverse else 1]
-                )
-                homes |= {old: before, new: after}
-            else:
-                first = last = before = after = Place(self.buffer(x.type))
-            self.write(x, first.at, "fill")
-            olds, news, finals = [*olds, before], [*news, after], [*finals, last]
+            stacked = (old in emitted.values() or new in emitted.values()) and new not in body.inputs
+            state = self.state(x.type, steps, reverse, stacked)
+            self.write(x, state.first.at, "fill")
+            states.append(state)
+            if state.old != state.new:
+                homes |= {old: state.old, new: state.new}
         homes |= {y: Place(self.buffer(node.results[i]), (step,)) for i, y in emitted.items() if y not in homes}
 
         inner = _Block(self.batch, self.time, False, (*self.outer, steps))
         _, sequences, captured = parts(operands, counts)
         elements = [functools.partial(lambda x, point: x((step, *point)), x) for x in sequences]
-        inner.views, inner.homes = dict(zip(body.inputs, [*olds, *elements, *captured])), homes
+        inner.views, inner.homes = (
+            dict(zip(body.inputs, [*(state.old for state in states), *elements, *captured])),
+            homes,
+        )
         inner.lower([*body.outputs[:carries], *emitted.values()])
         for y, home in homes.items():
             if inner.views[y] != home:
                 inner.write(y, home.at)
-        inner.update([(place, y) for place, y in zip(news, body.outputs) if place != homes.get(y)])
+        inner.update([(state.new, y) for state, y in zip(states, body.outputs) if state.new != homes.get(y)])
         self.statements.append(Loop(steps, reverse, inner.statements))
 
-        def stacked(home: Place, point: Point) -> Expr:
+        def all_steps(home: Place, point: Point) -> Expr:
             return Place(home.buffer)((point[0].plus(Index(offset=home.step[0].offset)), *point[1:]))
 
-        stacks = {i: functools.partial(stacked, homes[y]) for i, y in emitted.items()}
-        return [*finals, *map(stacks.get, range(carries, len(node.results)))]
+        stacks = {i: functools.partial(all_steps, homes[y]) for i, y in emitted.items()}
+        return [*(state.last for state in states), *map(stacks.get, range(carries, len(node.results)))]
+
+    def state(self, kind: Type, steps: Axis, reverse: bool, stacked: bool) -> State:
+        """One that is stacked anyway moves along a stack one longer than the loop, and is never copied."""
+        if not stacked or not (isinstance(steps.size, int) or steps.size.is_length):
+            return State(*[Place(self.buffer(kind))] * 4)
+        stack, step = self.buffer(Type((steps.size + 1, *kind.shape), kind.dtype)), Index.of(steps)
+        slots = [Index(), step, step.plus(Index(offset=1)), self.number(steps.size)]
+        return State(*(Place(stack, (slot,)) for slot in (slots[::-1] if reverse else slots)))
 
 
 def _narrowed(point: Point, operand: Node) -> Point:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from glassnet.backends.cpu.expressions import Buffer
-from glassnet.backends.cpu.machine import LINE, Machine
+from glassnet.backends.cpu.machine import LINE, Machine, rounded_up
 from glassnet.errors import GlassnetError
 
 PAGE = 4096  # bytes
@@ -21,7 +21,7 @@ def set_strides(buffer: Buffer, machine: Machine) -> None:
         if private and size > 1 and stride * buffer.itemsize % CROWDED == 0:
             stride += LINE // buffer.itemsize
         strides[d] = stride
-        stride *= _rounded_up(size, machine.width(size)) if private and d == buffer.inner else size
+        stride *= rounded_up(size, machine.width(size)) if private and d == buffer.inner else size
     buffer.strides, buffer.length = tuple(strides[d] for d in range(len(order))), stride
 
 
@@ -33,7 +33,7 @@ class Region:
         self.offsets: dict[Buffer, int] = {}
         for buffer in buffers:
             self.offsets[buffer] = start + gap
-            start += gap + _rounded_up(buffer.length * buffer.itemsize, LINE)
+            start += gap + rounded_up(buffer.length * buffer.itemsize, LINE)
         self.nbytes = start + gap + LINE
 
     def allocate(self, fill: int = 0) -> np.ndarray:
@@ -55,7 +55,3 @@ class Region:
     def view(self, memory: np.ndarray, buffer: Buffer) -> np.ndarray:
         strides = [stride * buffer.itemsize for stride in buffer.strides]
         return np.ndarray(buffer.room, buffer.dtype, memory.data, self.offsets[buffer], strides)
-
-
-def _rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from glassnet.backends.cpu.expressions import Axis, Buffer, volume
-from glassnet.backends.cpu.machine import OWN_CACHE, Machine
+from glassnet.backends.cpu.machine import FLOAT_BYTES, OWN_CACHE, Machine, ceiling
 from glassnet.backends.cpu.statements import Kernel, Pieces, Stage, Statement, kernels, read, written
 
 FEWEST_USES = 128  # of each weight within a piece, or fetching the weights would show
@@ -38,7 +38,7 @@ class _Runs:
         return self.result
 
     def sample_axis(self, kernel: Kernel) -> Axis | None:
-        adds = all(store.mode == "add" for store in kernel.stores)
+        adds = all(store.mode == "add" and store.value is kernel.reduction for store in kernel.stores)
         found = [axis for axis in kernel.axes + kernel.reduced if axis.size == self.batch]
         if len(found) != 1 or found[0] is kernel.vector or (found[0] in kernel.reduced and not adds):
             return None
@@ -80,8 +80,8 @@ class _Runs:
 
 
 def _fewest_samples(kernel: Kernel, axis: Axis) -> int:
-    weights = max((kernel.footprint(x) // 4 for x in kernel.accesses if axis not in x.axes), default=0)
-    needed = -(-FEWEST_USES * weights * axis.room // volume(kernel.axes + kernel.reduced)) if kernel.factors else 1
+    weights = max((kernel.footprint(x) // FLOAT_BYTES for x in kernel.accesses if axis not in x.axes), default=0)
+    needed = ceiling(FEWEST_USES * weights * axis.room, volume(kernel.axes + kernel.reduced)) if kernel.factors else 1
     return 1 << (max(1, needed) - 1).bit_length()
 
 

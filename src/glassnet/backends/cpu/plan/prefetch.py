@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Expr, Index, volume
-from glassnet.backends.cpu.machine import LINE, OWN_CACHE, Machine
+from glassnet.backends.cpu.machine import FLOAT_BYTES, LINE, OWN_CACHE, Machine, ceiling
 from glassnet.backends.cpu.statements import Kernel, Loop, Pieces, Stage, Statement, Store
 from glassnet.graph.node import INT
 
@@ -58,7 +58,9 @@ def _hosts(
     chosen, runs = list[Kernel](), 0
     for listing in filter(None, listings.values()):
         sizes = {axis: share(axis) if axis is listing.split else axis.room for axis in listing.axes}
-        more = math.prod(-(-size * 4 // RUN) if axis is listing.vector else size for axis, size in sizes.items())
+        more = math.prod(
+            ceiling(size * FLOAT_BYTES, RUN) if axis is listing.vector else size for axis, size in sizes.items()
+        )
         if runs + more <= MOST_RUNS:
             chosen, runs = [*chosen, listing], runs + more
     if not products or runs < FEWEST_RUNS or runs * RUN * turns <= OWN_CACHE:

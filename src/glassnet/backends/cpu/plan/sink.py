@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from glassnet.backends.cpu.expressions import Access, Axis, Buffer, Substitution, load, volume
-from glassnet.backends.cpu.machine import OWN_CACHE
+from glassnet.backends.cpu.machine import FLOAT_BYTES, OWN_CACHE
 from glassnet.backends.cpu.statements import Kernel, Loop, Statement, expanded, kernels
 
 FEWEST_USES = 32  # of each weight in one step, or the product is faster over all steps at once
@@ -62,5 +62,5 @@ def _fits(maker: Kernel, time: Axis, inside: Sequence[Kernel]) -> bool:
         return True
     weights = sum(maker.footprint(x) for x in maker.loads if time not in x.axes)
     others = sum(k.footprint(x) for k in inside if k.factors for x in k.loads if x.buffer.home == "weights")
-    used_enough = volume(maker.axes + maker.reduced) // time.room * 4 >= FEWEST_USES * weights
+    used_enough = volume(maker.axes + maker.reduced) // time.room * FLOAT_BYTES >= FEWEST_USES * weights
     return used_enough and (weights + others <= OWN_CACHE or weights < others // 8)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from glassnet.backends.cpu.expressions import Access, Axis
-from glassnet.backends.cpu.machine import LINE, NEAR_CACHE, OWN_CACHE, Machine
+from glassnet.backends.cpu.machine import FLOAT_BYTES, LINE, NEAR_CACHE, OWN_CACHE, Machine, ceiling
 from glassnet.backends.cpu.statements import Kernel
 
 CHAINS = 8  # independent sums that keep a core's adders busy
@@ -24,7 +24,7 @@ class Tiling(NamedTuple):
 def tile(kernel: Kernel, machine: Machine, lengths: Mapping[Axis, int]) -> Tiling:
     """`lengths` gives the range that each axis is likely to have in a run."""
     lanes = machine.width(kernel.vector.room) if kernel.vector else 1
-    steps = {axis: -(-length // (lanes if axis is kernel.vector else 1)) for axis, length in lengths.items()}
+    steps = {axis: ceiling(length, lanes if axis is kernel.vector else 1) for axis, length in lengths.items()}
     counts = dict.fromkeys(steps, 1)
     if not kernel.reduction:
         order = _by_stride(kernel.axes, kernel.stores[0].access)
@@ -40,7 +40,7 @@ def tile(kernel: Kernel, machine: Machine, lengths: Mapping[Axis, int]) -> Tilin
     stored_most = sum(map(kernel.footprint, after)) > 2 * kernel.footprint(operands[-1])
     largest = max(after, key=kernel.footprint) if stored_most else operands[-1]
     order = sorted(_by_stride(kernel.axes, largest), key=lambda axis: axis not in largest.axes)
-    turns = math.prod(-(-steps[axis] // counts[axis]) for axis in steps)
+    turns = math.prod(ceiling(steps[axis], counts[axis]) for axis in steps)
     return Tiling(order, reduced, counts, turns, _panel(kernel, operands[-1], order, reduced[-1], counts, lanes))
 
 
@@ -49,10 +49,12 @@ def _panel(
 ) -> tuple[Access, int] | None:
     own, flat = [axis for axis in order if axis in access.axes], access.flat
     far = kernel.factors and access.buffer.nbytes > OWN_CACHE and access.buffer.rolling is None
-    if not far or not own or flat.computed or flat.slope(own[-1]) != 1 or abs(flat.slope(term) or 0) * 4 <= LINE:
+    if not far or not own or flat.computed or own[-1] is order[-1]:
         return None
-    lines = -(-counts[own[-1]] * (lanes if own[-1] is kernel.vector else 1) * 4 // LINE)
-    return (access, lines) if own[-1].room * 4 > lines * LINE and own[-1] is not order[-1] else None
+    column, per_line = own[-1], LINE // FLOAT_BYTES
+    lines = ceiling(counts[column] * (lanes if column is kernel.vector else 1), per_line)
+    downwards = flat.slope(column) == 1 and abs(flat.slope(term) or 0) > per_line
+    return (access, lines) if downwards and column.room > lines * per_line else None
 
 
 def _by_stride(axes: Sequence[Axis], access: Access) -> list[Axis]:
@@ -92,7 +94,7 @@ def _reduction(kernel: Kernel, steps: Mapping[Axis, int]) -> dict[Axis, int]:
 
 def _sizes(steps: int, most: int) -> list[int]:
     """Tile sizes that leave no needlessly small rest."""
-    return [size for size in range(1, min(steps, most) + 1) if -(-steps // -(-steps // size)) == size]
+    return [size for size in range(1, min(steps, most) + 1) if ceiling(steps, ceiling(steps, size)) == size]
 
 
 def _product(kernel: Kernel, steps: Mapping[Axis, int], machine: Machine) -> dict[Axis, int]:
