@@ -100,3 +100,8 @@ def test_tokens_are_checked_within_a_scan():
     f = gn.jit(lambda tokens: gn.scan(lambda h, token: (h, gn.embedding(token, np.eye(3))), 0.0, tokens)[1])
     with pytest.raises(gn.DataError, match="got token -1"):
         f(np.array([[0, -1]]))
+
+
+def test_layers_with_no_model_start_with_weights_of_their_own():
+    first, second = gn.Dense(3), gn.Dense(3)
+    assert gn.jit(lambda x: first(x) - second(x), backend="numpy")(np.ones(4)).all()

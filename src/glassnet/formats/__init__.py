@@ -36,7 +36,8 @@ def load(
         model = module.load(Path(path))
     if loss is not None:
         plain = model
-        model = type(plain)(plain.features, plain.outputs[0] if plain.single_output else plain.outputs, loss)
+        outputs = plain.outputs[0] if plain.single_output else plain.outputs
+        model = type(plain)(plain.features, outputs, loss, plain.engine.seed)
         model.metadata, model.frozen = plain.metadata, plain.frozen & set(model.params)
     return model.use(backend, threads)
 

@@ -80,8 +80,8 @@ def loads(content: bytes) -> Model:
         [nodes[cost] if isinstance(cost, int) else cost for cost in description["losses"]],
         description["seed"],
     )
-    if any(y.results for y in model.outputs) or len(model.params) != sum(x.op is param for x in model.nodes):
-        raise FormatError("its graph has an output that is no array, or two weights of one name")
+    if any(y.results for y in model.outputs):
+        raise FormatError("its graph has an output that is no array")
     model.steps, model.epochs = (whole(description[name], name, 0) % 2**31 for name in ("steps", "epochs"))
     return checked(model, description["metadata"])
 

@@ -13,6 +13,7 @@ from glassnet.errors import ShapeError
 Initialiser = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
 
 _versions = itertools.count(1)
+_spare_seeds = itertools.count()  # for layers that are used with no model: each differs, and every run is the same
 
 
 class Cell:
@@ -47,7 +48,7 @@ class Cell:
     @property
     def value(self) -> np.ndarray:
         if self._value is None:
-            self.fill(0, self.role)
+            self.fill(next(_spare_seeds), self.role)
         if callable(self._value):
             self._value = _frozen(self._value())
             Cell.latest[0] = next(_versions)

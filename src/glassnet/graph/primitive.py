@@ -93,7 +93,9 @@ def dtype_of(array: np.ndarray) -> str:
     try:
         return _DTYPES[array.dtype.kind]
     except KeyError:
-        raise DataError(f"expected real numbers, got an array of {array.dtype}; convert it first") from None
+        texts = array.dtype.kind in "US"
+        fix = "number class names with np.unique(names, return_inverse=True)" if texts else "convert it first"
+        raise DataError(f"expected real numbers, got an array of {array.dtype}; {fix}") from None
 
 
 def as_array(value: Any) -> np.ndarray:

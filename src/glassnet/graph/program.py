@@ -14,7 +14,7 @@ from glassnet.graph.primitive import input_, param
 from glassnet.graph.reductions import lost_dims
 from glassnet.graph.simplify import simplify
 from glassnet.graph.sizes import BATCH, Dim, Size, has_batch
-from glassnet.graph.structure import slice_
+from glassnet.graph.structure import reshape, slice_, transpose
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,12 @@ def everything(outputs: Sequence[Node]) -> Iterator[Node]:
 
 def mixes_samples(outputs: Sequence[Node]) -> bool:
     """Whether the results would change if the rows came in several batches."""
-    return not all(map(by_rows, outputs)) or any(
+    return not all(map(by_rows, outputs)) or combines_rows(outputs)
+
+
+def combines_rows(outputs: Sequence[Node]) -> bool:
+    """Whether any value on the way depends on more than one row."""
+    return any(
         any(map(has_batch, lost_dims(node))) or sum(map(has_batch, node.shape)) > 1 for node in everything(outputs)
     )
 
@@ -86,7 +91,12 @@ def index_checks(outputs: Sequence[Node]) -> list[Node]:
             sequences = dict(zip(parts(body.inputs, node.attrs)[1], parts(node.inputs, node.attrs)[1]))
             inner = [check for check in index_checks(body.outputs) if check.inputs[0] in sequences]
             checks += [rebuild(check, [sequences[check.inputs[0]]]) for check in inner]
-    return [check for check in checks if all(x.op is not param and x.dtype != FLOAT for x in topological([check]))]
+    return [check for check in checks if all(map(_is_known_ahead, topological([check])))]
+
+
+def _is_known_ahead(node: Node) -> bool:
+    """Floats may be moved about, but arithmetic on them could round otherwise in the check than in the run."""
+    return node.dtype != FLOAT or node.op in (input_, reshape, slice_, transpose)
 
 
 def shortest_time(outputs: Sequence[Node]) -> int:

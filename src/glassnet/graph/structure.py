@@ -83,10 +83,9 @@ def unfold(x: Node, *, windows: tuple[Window, ...]) -> Type:
     for window in windows:
         length = shape[window.axis]
         if isinstance(length, int) and length < window.span:
-            raise ShapeError(
-                f"a window of {window.span} does not fit in axis {window.axis} of {x.shape}; "
-                'make it smaller, or use padding="same"'
-            )
+            channels_last = window.axis == 3 and length in (1, 3) and x.shape[1] == x.shape[2]
+            fix = "put the channels first" if channels_last else 'make it smaller, or use padding="same"'
+            raise ShapeError(f"a window of {window.span} does not fit in axis {window.axis} of {x.shape}; {fix}")
         shape = replaced(shape, window.axis, (length - window.span) // window.stride + 1)
     return Type(shape + tuple(window.size for window in windows), x.dtype)
 

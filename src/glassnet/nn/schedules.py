@@ -31,7 +31,10 @@ class cosine:
 
     def __call__(self, step: int | np.ndarray) -> np.ndarray:
         if self.steps is None:
-            raise GlassnetError("this schedule cannot know how long training lasts; give it steps=")
+            raise GlassnetError(
+                "this cosine lasts as long as a call of fit whose batches can be counted, and has no rate elsewhere; "
+                "give it steps=, or pass another optimizer"
+            )
         progress = np.clip((step - self.warmup) / max(self.steps - self.warmup, 1), 0, 1)
         falling = self.end + (self.peak - self.end) * (1 + np.cos(np.pi * progress)) / 2
         return np.where(step < self.warmup, self.peak * (step + 1) / (self.warmup + 1), falling)

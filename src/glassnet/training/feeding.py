@@ -44,8 +44,9 @@ def feed(model: Model, x: Any, y: Any) -> Feed:
     if y is None and len(values) == len(targets) == 1 and values[0] is x and targets[0].type == model.features[0].type:
         values.append(x)  # an autoencoder
     if len(values) != len(model.features) + len(targets):
+        problem = "y is missing" if y is None else f"got {len(values)} in all"
         raise DataError(
-            f"expected data for {len(model.features)} inputs and {len(targets)} targets, got {len(values)} in all; "
+            f"expected data for {len(model.features)} inputs and {len(targets)} targets, but {problem}; "
             "pass the inputs as x and the targets as y, in lists where there are several"
         )
 
@@ -117,11 +118,5 @@ def _spread(model: Model, value: Any, inputs: Sequence[Node]) -> list[Any]:
 
 
 def _names(inputs: Sequence[Node], argument: str) -> dict[Node, str]:
-    return {
-        node: node.label.name
-        if node.label and node.label.name
-        else f"{argument}[{place}]"
-        if len(inputs) > 1
-        else argument
-        for place, node in enumerate(inputs)
-    }
+    unnamed = [f"{argument}[{place}]" for place in range(len(inputs))] if len(inputs) > 1 else [argument]
+    return {node: (node.label and node.label.name) or name for node, name in zip(inputs, unnamed)}

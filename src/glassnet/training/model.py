@@ -6,6 +6,7 @@ import copy
 import os
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,8 +79,7 @@ class Model:
         ]
 
         self.layer_names = name_layers(node.label for node in everything(self.nodes) if node.label)
-        weights = {self.name_of(node): node for node in self.nodes if node.op is param}
-        self.params = Params(weights)
+        self.params = Params((self.name_of(node), node) for node in self.nodes if node.op is param)
         for name, cell in self.params.cells.items():
             cell.fill(self.engine.seed, name)
         self.frozen = {name for name, cell in self.params.cells.items() if not cell.trainable}
@@ -154,7 +154,7 @@ class Model:
         self.frozen |= self._matching(names)
 
     def unfreeze(self, *names: str) -> None:
-        self.frozen -= {name for name in self._matching(names) if ".running_" not in name}
+        self.frozen -= self._matching(names).difference(self.params.statistics)
 
     def _matching(self, names: Sequence[str]) -> set[str]:
         found = {name: {full for full in self.params if f"{full}.".startswith(f"{name}.")} for name in names}
@@ -163,8 +163,15 @@ class Model:
                 raise GlassnetError(f"no layer or weight is named {name!r}; the model has {', '.join(self.params)}")
         return set().union(*found.values()) if names else set(self.params)
 
-    def use(self, backend: str | None = None, threads: int | None = None, seed: int | None = None) -> Model:
-        """Run on another back end, thread count or seed from now on. The weights stay."""
+    def use(
+        self,
+        backend: str | EllipsisType | None = ...,
+        threads: int | EllipsisType | None = ...,
+        seed: int | None = None,
+    ) -> Model:
+        """Run on another back end, thread count or seed from now on. The weights stay, as does what is not given."""
+        backend = self.engine.backend if isinstance(backend, EllipsisType) else backend
+        threads = self.engine.threads if isinstance(threads, EllipsisType) else threads
         check_choice(backend, threads)
         self.engine = Engine(backend, threads, self.engine.seed if seed is None else whole(seed, "seed", 0))
         self._cache, self._predictors = {}, {}

@@ -35,6 +35,10 @@ def named_cost(name: str, output: Node, soft: bool = False) -> Node:
     """A loss on an output, against a new input: integer labels for cross-entropy, unless they are `soft`."""
     if name not in ACTIVATIONS:
         raise GlassnetError(f"loss must be one of {', '.join(ACTIVATIONS)}, or a scalar node, got {name!r}")
+    if output.op.name == ACTIVATIONS[name].__name__:
+        raise GlassnetError(
+            f"{name} takes logits, and predict applies the {output.op.name} itself; leave gn.{output.op.name} out"
+        )
     if name == "auto":
         name = "mse" if soft or output.ndim < 2 or output.shape[-1] == 1 else "cross_entropy"
     labelled = name == "cross_entropy" and not soft

@@ -32,9 +32,13 @@ def name_layers(labels: Iterable[Label]) -> dict[Label, str]:
 class Params(Mapping[str, np.ndarray]):
     """Read-only arrays by name. Assigning to a name writes that weight."""
 
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
-        self.nodes = dict(nodes)
-        self.cells = {name: node.attrs["cell"] for name, node in nodes.items()}
+    def __init__(self, named: Iterable[tuple[str, Node]]) -> None:
+        self.nodes: dict[str, Node] = {}
+        for name, node in named:
+            if self.nodes.setdefault(name, node) is not node:
+                raise GlassnetError(f"two weights are named {name!r}; rename one")
+        self.cells = {name: node.attrs["cell"] for name, node in self.nodes.items()}
+        self.statistics = [name for name in self.nodes if name.endswith((".running_mean", ".running_var"))]
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.cells:

@@ -183,6 +183,8 @@ def _shaped(array: np.ndarray, x: Node, name: str) -> np.ndarray:
         fix = "channels come first, so use x.transpose(0, 3, 1, 2)"
     elif not any(map(has_time, x.shape)) and np.prod(array.shape[1:]) == np.prod(x.shape[1:]):  # type: ignore[arg-type]
         fix = f"use .reshape{(-1, *x.shape[1:])}"
+    elif array.ndim == 1 and x.ndim > (1 if x.dtype == INT else 2) and x.label is None:  # a named loss's target
+        fix = "for one target a row, the network must end in one vector: use gn.flatten, or pool over time"
     else:
         fix = "change the data, or the shape that the network takes"
     raise DataError(f"expected {name} of shape {x.shape}, got {array.shape}; {fix}")

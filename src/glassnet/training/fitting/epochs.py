@@ -16,6 +16,7 @@ from glassnet.training.computation import room_for
 from glassnet.training.feeding import Feed
 from glassnet.training.fitting.stepper import Stepper
 
+FRESH_ROWS = 1024  # up to so many get a new permutation each epoch
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread over 0..1 more evenly than those of any other number
 
 
@@ -101,10 +102,13 @@ def epochs_of(stepper: Stepper, x: Any, y: Any, epochs: int, batch_size: int, va
 
 
 def shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
-    """Two fixed permutations, with a rotation between them that differs by epoch.
+    """The order of an epoch's rows.
 
-    Rows meet in a batch as rarely as under a fresh permutation, which would cost a small network a sixth of its time.
+    A fresh permutation of many would cost a small network a sixth of its time, so those get two fixed ones with a
+    rotation between them. That gives only `count` orders, under which some of a few rows would never share a batch.
     """
+    if count <= FRESH_ROWS:
+        return np.random.default_rng([seed, count, epoch]).permutation(count).astype(np.int32)
     first, second = _permutations(count, seed)
     return np.roll(first, int(epoch * GOLDEN % 1 * count))[second]
 

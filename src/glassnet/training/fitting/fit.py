@@ -11,14 +11,14 @@ import numpy as np
 
 from glassnet.errors import DataError, FormatError, GlassnetError
 from glassnet.nn.define import whole
-from glassnet.training.feeding import head_names
+from glassnet.training.feeding import Feed, head_names
 from glassnet.training.fitting.checkpoint import Checkpoint, RunState, differing
 from glassnet.training.fitting.epochs import Epochs
 from glassnet.training.fitting.moments import MomentState
 from glassnet.training.fitting.progress import Progress, progress_display
 from glassnet.training.fitting.recording import Recording
 from glassnet.training.fitting.stepper import Place, Stepper
-from glassnet.training.inference.evaluation import validate
+from glassnet.training.inference.evaluation import tallies_of
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
@@ -95,19 +95,22 @@ class Fit:
                     self._save()
             if self.team.size > 1:  # each rank has tracked the running statistics of its own rows
                 params = self.model.params
-                params.update(self.team.share({name: params[name] for name in params if ".running_" in name})[0])
-            _, objective, tasks = self.source.feed
-            scores = objective.scores(np.hstack(self.stepper.tallies), tasks, head_names(self.model, objective))
-            return scores | self._validate()
+                params.update(self.team.share({name: params[name] for name in params.statistics})[0])
+            return self._scores(self.source.feed, self.stepper.tallies) | self._validate()
         except KeyboardInterrupt:
             self._save_alone()
             raise
+
+    def _scores(self, feed: Feed, tallies: Sequence[np.ndarray]) -> dict[str, float]:
+        return feed.objective.scores(np.hstack(tallies), feed.tasks, head_names(self.model, feed.objective))
 
     def _validate(self) -> dict[str, float]:
         if not self.source.held:
             return {}
         feed, rows = self.source.held
-        scores = validate(self.model, feed, rows, self.team)
+        part = self.team.part(len(rows))
+        of_ranks = self.team.share(tallies_of(self.model, feed, rows[part], part.start))
+        scores = self._scores(feed, [call for calls in of_ranks for call in calls])
         if not np.isfinite(scores["loss"]):
             self.stepper.check_weights(self.source.feed.samples)
             if bad_data := feed.samples.find_non_finite():
@@ -171,12 +174,8 @@ class Fit:
         return None if callable(self.optimizer.lr) else float(self.optimizer.lr)
 
     def _state(self) -> RunState:
-        model, place, tallies, moments = (
-            self.model,
-            self.stepper.place,
-            self.stepper.tallies,
-            self.model.moments.state(),
-        )
+        model, place, tallies = self.model, self.stepper.place, self.stepper.tallies
+        moments = model.moments.state()
         notes = {
             "settings": self.settings,
             "counters": [model.steps, model.epochs, self.optimizer.steps, self.first_step, moments.age, *place[:2]],

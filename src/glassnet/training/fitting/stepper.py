@@ -102,7 +102,8 @@ class Stepper:
             # Sequences of unequal length go one batch a call, so that each is padded to its own longest.
             fitting = int(trainer.call_seconds / (trainer.row_seconds.get(capacity, 1.0) * batch_size))
             count = 1 if capacity.ragged or self.window else max(1, min(fitting, self.pause()))
-            rows, order = np.split(order, [self.team.share(count)[0] * batch_size])
+            end = self.team.share(count)[0] * batch_size
+            rows, order = order[:end], order[end:]
             if self.window:
                 yield from self._windows(trainer, capacity, samples, rows, self.window)
             elif samples.ready:

@@ -55,7 +55,7 @@ class Ranks(Team):
         if model.engine.threads is None and model.engine.backend in (None, "cpu"):
             from glassnet.backends.cpu.threads import allowance
 
-            model.use(model.engine.backend, max(1, allowance() // neighbours))
+            model.use(threads=max(1, allowance() // neighbours))
 
     def share(self, value: T) -> list[T]:
         problems, values = zip(*self.comm.allgather((None, value)))

@@ -12,9 +12,9 @@ from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training.computation import Computation, Piece
 from glassnet.training.feeding import Feed, head_names
-from glassnet.training.fitting.team import Team
 from glassnet.training.inference import metrics
 from glassnet.training.inference.prediction import joined
+from glassnet.training.inference.separable import is_separable
 from glassnet.training.objective import Head
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def evaluate(model: Model, feeds: Iterable[Feed]) -> dict[str, float]:
     pieces: list[Piece] = []
     for feed in feeds:
         heads = [head for head, task in zip(feed.objective.heads, feed.tasks) if _has_more(head, task)]
-        pieces += _judge(model, feed, heads).pieces(feed.samples)
+        pieces += _judge(model, feed, heads).pieces(feed.samples, at_once=not _is_separable(model, feed))
     names = head_names(model, feed.objective)
     scores = feed.objective.scores(np.hstack([arrays[2 * len(heads) :] for _, arrays in pieces]), feed.tasks, names)
     for number, head in enumerate(heads):
@@ -41,12 +41,9 @@ def evaluate(model: Model, feeds: Iterable[Feed]) -> dict[str, float]:
     return scores
 
 
-def validate(model: Model, feed: Feed, rows: np.ndarray, team: Team) -> dict[str, float]:
-    """Loss and accuracy on these rows, of which each rank takes a part."""
-    part = team.part(len(rows))
-    pieces = _judge(model, feed, []).pieces(feed.samples, rows[part], first_row=part.start)
-    tallies = [arrays for of_rank in team.share([np.array(arrays) for _, arrays in pieces]) for arrays in of_rank]
-    return feed.objective.scores(np.hstack(tallies), feed.tasks, head_names(model, feed.objective))
+def tallies_of(model: Model, feed: Feed, rows: np.ndarray, first_row: int) -> list[np.ndarray]:
+    """What the loss and accuracy on these rows come from, as (tally, step) for each call."""
+    return [np.array(arrays) for _, arrays in _judge(model, feed, []).pieces(feed.samples, rows, first_row=first_row)]
 
 
 def _judge(model: Model, feed: Feed, heads: list[Head]) -> Computation:
@@ -58,6 +55,11 @@ def _judge(model: Model, feed: Feed, heads: list[Head]) -> Computation:
             return Computation(model.engine, context, lower(outputs))
 
     return model.cached(("judge", feed.objective, feed.tasks, bool(heads)), make)
+
+
+def _is_separable(model: Model, feed: Feed) -> bool:
+    objective, ragged = feed.objective, feed.samples.lengths is not None
+    return model.cached(("separable", objective, ragged), lambda: is_separable(objective, ragged))
 
 
 def _has_more(head: Head, task: str | None) -> bool:
@@ -86,7 +88,7 @@ def gradients(model: Model, feed: Feed, training: bool) -> dict[str, np.ndarray]
             return Computation(model.engine, context, [share, *autodiff.gradients(loss, list(weights.values()))])
 
     computation = model.cached(("gradients", objective, training, *weights), make)
-    separable = objective.averages and len(objective.costs) == 1 and not training
+    separable = len(objective.costs) == 1 and not training and _is_separable(model, feed)
     sums, total = [np.zeros(concrete(weight.shape, 1, 1)) for weight in weights.values()], 0.0
     for _, (shares, *steps) in computation.pieces(samples, at_once=not separable):
         total += float(shares.sum())

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from glassnet.graph.node import INT, Node
-
-_CONTIGUOUS_AND_ALIGNED = 0x101
+from glassnet.graph.primitive import READY
 
 
 class Gate:
@@ -27,6 +26,6 @@ class Gate:
         dtype = self.dtype
         if self.tokens and (x.dtype.kind not in "iu" or x.item(x.argmin()) < 0 or x.item(x.argmax()) >= self.tokens):
             return None
-        if x.dtype is dtype and x.flags.num & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED:
+        if x.dtype is dtype and x.flags.num & READY == READY:
             return x
         return x.astype(dtype, "C") if x.dtype.kind in "fiu" else None
