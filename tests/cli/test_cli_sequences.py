@@ -20,18 +20,37 @@ def sites(glassnet):
 
 
 @pytest.mark.parametrize("net", ["cnn", "embed:4,bigru:8,mean"])
-def test_sequences_of_any_length_from_fasta_and_from_a_column(glassnet, sites, write_csv, net):
-    glassnet(f"train sites.fa --net {net} --epochs 12 --rate 0.03 -o m.safetensors")
+def test_sequences_of_any_length_from_fasta_and_from_a_column(call, sites, write_csv, net):
+    call(f"train sites.fa --net {net} --epochs 12 --rate 0.03 -o m.safetensors")
     write_csv("new.csv", id=["a", "b"], dna=["acnnggggtacatt", "CATTACATN"])
-    assert glassnet("predict m.safetensors new.csv").rows == [
+    assert call("predict m.safetensors new.csv").rows == [
         {"name": "a", "prediction": "site"},
         {"name": "b", "prediction": "plain"},
     ]
 
 
+def test_a_convolution_reads_a_row_of_numbers_as_a_signal(call, write_csv):
+    """A spike or a dip, which in the test file stands where none did in training."""
+    for name, places in ("early.csv", (2, 12)), ("late.csv", (18, 28)):
+        generator, labels = np.random.default_rng(0), np.arange(100) % 2
+        signals = generator.normal(500, 1, (100, 30))
+        signals[np.arange(100), generator.integers(*places, 100)] += 100 * labels - 50
+        write_csv(name, **{f"t{step}": signals[:, step] for step in range(30)}, label=labels)
+    line = "train early.csv --net cnn --test late.csv --epochs 10 --rate 0.03 --json -o m.safetensors"
+    assert call(line).json["accuracy"] == 1
+
+
+def test_a_column_of_texts_is_classified(call, refused, write_csv):
+    write_csv("notes.csv", note=[f"Day {n}, {['ça va!', 'no good'][n % 2]}" for n in range(60)], label=["+", "-"] * 30)
+    assert "if 'note' holds texts to learn from, name it in --sequence" in refused("train notes.csv -o m.safetensors")
+    call("train notes.csv --sequence note --epochs 10 --rate 0.03 -o m.safetensors")
+    write_csv("new.csv", note=["NO  GOOD ☹", "Day 7, ça va!"])
+    assert call("predict m.safetensors new.csv").column() == ["'-", "'+"]
+
+
 def test_a_character_model_continues_its_text(glassnet, call, refused):
     Path("verse.txt").write_text(VERSE * 110)
-    glassnet("train verse.txt --net gru --epochs 25 --rate 0.01 -o m.safetensors")
+    call("train verse.txt --net gru --epochs 25 --rate 0.01 -o m.safetensors")
     greedy = glassnet("generate m.safetensors --temperature 0 --length 31 --prefix", "one two").out
     assert greedy == VERSE * 2 + "\n"
 

@@ -39,13 +39,13 @@ def test_the_confusion_matrix_has_a_row_for_each_true_class(call, birds, write_c
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
-def test_regression_gives_each_target_in_its_own_units(glassnet, write_csv, optimizer):
+def test_regression_gives_each_target_in_its_own_units(call, write_csv, optimizer):
     area, age = np.random.default_rng(0).uniform([30, 0], [200, 80], (200, 2)).T
     price, risk = 1e6 + 9e3 * area, 1e-5 * age
     write_csv("flats.csv", area=area, floor=np.ones(200), age=age, price=price, risk=risk)
     line = f"train flats.csv --target price,risk --net linear --optimizer {optimizer} --test flats.csv --json"
-    scores = glassnet(f"{line} --epochs 30 --rate 0.05 -o m.safetensors").json
-    predicted = glassnet("predict m.safetensors flats.csv")
+    scores = call(f"{line} --epochs 30 --rate 0.05 -o m.safetensors").json
+    predicted = call("predict m.safetensors flats.csv")
     found = np.array([predicted.column("prediction_price"), predicted.column("prediction_risk")], float)
     np.testing.assert_allclose(found[0], price, rtol=1e-3)
     np.testing.assert_allclose(found[1], risk, atol=1e-6)
@@ -54,18 +54,32 @@ def test_regression_gives_each_target_in_its_own_units(glassnet, write_csv, opti
     )
 
 
-def test_several_labels(glassnet, write_csv):
+def test_regression_is_scored_in_its_own_units_without_test_data(call, write_csv):
+    area, noise = np.random.default_rng(0).normal([100, 0], [30, 5e4], (200, 2)).T
+    price = 9e3 * area + noise
+    write_csv("flats.csv", area=area, price=price)
+    scores = dict(map(str.split, call(f"train flats.csv --target price {QUICK}").out.splitlines()))
+    errors = np.array(call("predict m.safetensors flats.csv").column(), float) - price
+    assert int(scores["mae"]) == pytest.approx(np.abs(errors).mean(), abs=1)
+
+
+def test_the_summary_lays_out_the_row_that_an_export_takes(call, birds):
+    assert "categories: 2 of island" in call(f"train birds.csv {QUICK}").err
+    assert "a row's values: mass, beak, island=North, island=South" in call("summary m.safetensors").out
+
+
+def test_several_labels(call, write_csv):
     heat, rain = np.random.default_rng(0).choice([-1.5, 1.5], (2, 100))
     write_csv("days.csv", heat=heat, rain=rain, hot=1 * (heat > 0), wet=1 * (rain > 0))
-    glassnet(f"train days.csv --target hot --target wet {QUICK}")
+    call(f"train days.csv --target hot --target wet {QUICK}")
     expected = ["|".join(["hot"] * int(h > 0) + ["wet"] * int(r > 0)) for h, r in zip(heat, rain)]
-    assert glassnet("predict m.safetensors days.csv -p").column() == expected
+    assert call("predict m.safetensors days.csv -p").column() == expected
 
 
-def test_targets_in_a_second_knd_file(glassnet, shared):
+def test_targets_in_a_second_knd_file(call, shared):
     x, y = (shared / f"kann/cases/sample-{name}.knd" for name in "xy")
-    assert glassnet(f"train --json {QUICK}", x, y, "--test", x, "--test-targets", y).json["accuracy"] > 0.9
-    first = glassnet("predict m.safetensors", x).rows[:2]
+    assert call(f"train --json {QUICK}", x, y, "--test", x, "--test-targets", y).json["accuracy"] > 0.9
+    first = call("predict m.safetensors", x).rows[:2]
     assert first == [{"name": "s1", "prediction": "beta"}, {"name": "s2", "prediction": "alpha"}]
 
 

@@ -245,3 +245,19 @@ class TestASecondFile:
 def test_a_knd_row_of_another_width_is_not_dropped(write):
     with pytest.raises(DataError, match="line 3: expected 3 cells, got 2"):
         read(write("#s\ta\tb\n1\t2\t3\n2\t4\n3\t5\t6\n", "x.knd"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem", "count"),
+    [
+        ([f"2024-03-{row % 5 + 1:02}" for row in range(30)], "holds dates", 5),
+        ([f"{row % 5 + 1}/3/24 10:00" for row in range(30)], "holds dates", 5),
+        ([f"ticket {max(row, 4)}" for row in range(30)], "25 of its 30 cells are like no other", 26),
+    ],
+)
+def test_a_column_that_new_rows_will_not_repeat_needs_a_choice(write, cells, problem, count):
+    path = write("size,odd,label\n" + "".join(f"{row},{cell},{row % 2}\n" for row, cell in enumerate(cells)))
+    with pytest.raises(DataError, match=f"column 'odd': {problem}.*--ignore.*--categorical"):
+        read(path)
+    assert read(path, ignore="odd")[0].shape == (30, 1)
+    assert read(path, categorical="odd")[0].shape == (30, 1 + count)

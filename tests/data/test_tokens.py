@@ -31,6 +31,15 @@ def test_proteins_learn_their_alphabet_and_later_letters_become_x(tmp_path):
     assert load(tmp_path / "b.fa", schema=samples.schema).inputs.tolist() == [[3, 4]]
 
 
+def test_texts_keep_their_punctuation_and_later_characters_share_the_last_number(tmp_path):
+    (tmp_path / "a.csv").write_text('note,label\n"Be,  be",x\nb2,y\n')
+    (tmp_path / "b.csv").write_text("note\nBz!\n")
+    samples = load(tmp_path / "a.csv", options=Options(sequence="note"))
+    assert samples.schema.alphabet == " ,2be\ufffd"
+    assert [text.tolist() for text in samples.inputs] == [[3, 4, 1, 0, 3, 4], [3, 2]]
+    assert load(tmp_path / "b.csv", schema=samples.schema).inputs.tolist() == [[3, 5, 5]]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -275,8 +275,11 @@ def summary(model: o.ModelFile) -> None:
 
     opened = open_model(model)
     print(opened.summary())
-    for line in describe(schema_of(opened)):
+    schema = schema_of(opened)
+    for line in describe(schema):
         print(printable(line))
+    if schema.categories:  # whoever feeds an export must lay a row out so
+        print(printable(f"a row's values: {', '.join(schema.features)}"))
 
 
 @app.command(epilog=_examples("profile digits.safetensors mnist-sample --batch-size 128"))

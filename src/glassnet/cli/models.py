@@ -97,8 +97,12 @@ def describe(schema: Schema) -> list[str]:
     lines = []
     if schema.alphabet:
         lines.append(f"inputs: {schema.kind} of {len(schema.alphabet)} different letters")
+    elif schema.kind == "numbers" and len(schema.shape) == 2:
+        lines.append(f"inputs: {schema.shape[0] or 'any number of'} steps of {schema.shape[1]} numbers")
     elif schema.kind:
-        lines.append(f"inputs: {listing(schema.columns) or f'{schema.kind} of shape {tuple(schema.shape)}'}")
+        lines.append(f"inputs: {listing(schema.columns, 20) or f'{schema.kind} of shape {tuple(schema.shape)}'}")
+    if schema.categories:
+        lines.append(f"categories: {listing(f'{len(found)} of {name}' for name, found in schema.categories.items())}")
     if schema.classes:
         target = f" of {schema.targets[0]}" if len(schema.targets) == 1 else ""
         lines.append(f"classes{target}: {listing(schema.classes, 12)}")

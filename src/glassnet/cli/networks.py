@@ -61,7 +61,10 @@ def _assemble(recipe: str | UserFunction, samples: Samples, seed: int) -> gn.Mod
     if recipe in presets.AUTOENCODERS:
         return _autoencoder(samples, recipe == "vae", seed)
     form, lists = _form(samples.schema), presets.LAYER_LISTS.get(recipe, {"": recipe})
-    x, scaled = _input(samples)
+    if form == "rows" and not samples.schema.categories and _starts_on_steps(lists.get("sequences", lists[""])):
+        form, (x, scaled) = "sequences", _signal_input(samples)
+    else:
+        x, scaled = _input(samples)
     stack = layer_list.Stack(scaled, len(samples.schema.alphabet), causal=form == "text")
     for layer in layer_list.parse(lists.get(form, lists[""])):
         stack.add(layer)
@@ -72,6 +75,10 @@ def _form(schema: Schema) -> str:
     if schema.kind in ("text", "sequences"):
         return schema.kind
     return {2: "sequences", 3: "images"}.get(len(schema.shape), "rows")
+
+
+def _starts_on_steps(layers: str) -> bool:
+    return layer_list.parse(layers)[0].kind in ("conv", *layer_list.RECURRENT)
 
 
 def _answers(samples: Samples) -> tuple[int, bool]:
@@ -96,6 +103,13 @@ def _input(samples: Samples) -> tuple[Node, Node]:
         return x, x
     mean, deviation = _input_moments(samples)
     return x, (x - mean) / deviation
+
+
+def _signal_input(samples: Samples) -> tuple[Node, Node]:
+    """A row as a sequence of one feature. All its columns share a scale, which keeps the signal's shape."""
+    x = gn.Input(tuple(samples.schema.shape), name="input")
+    mean, deviation = _moments(np.reshape(samples.inputs, (-1, 1)))
+    return x, (x[:, :, None] - mean) / deviation
 
 
 def _input_moments(samples: Samples) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ def print_scores(scores: Mapping[str, Any], as_json: bool) -> None:
         return
     floats = {key: value for key, value in scores.items() if isinstance(value, float)}
     for key, value in floats.items():
-        text = f"{value:.2%}" if key.endswith("accuracy") else f"{value:.4g}"
+        text = f"{value:.2%}" if key.endswith("accuracy") else f"{value:.0f}" if 1e3 < value < 1e12 else f"{value:.4g}"
         print(printable(f"{key:{max(map(len, floats))}}  {text}"))
 
 

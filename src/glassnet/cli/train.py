@@ -125,6 +125,8 @@ def train_and_save(job: Job, training: Training, team: Team, output: Path, repor
     scores = {key: values[-1 if kept is None else kept] for key, values in history.items()}
     if job.test:
         scores = score(model, job.test) | {f"train_{key}".replace("train_val", "val"): v for key, v in scores.items()}
+    elif samples.schema.task == "numbers":  # the loss is on standardised targets, which tells a user little
+        scores = score(model, samples) | scores
     return scores | {"epochs": len(history["loss"])}
 
 

@@ -1,6 +1,7 @@
 """Input columns or arrays as float32: categories one-hot, pixels in 0..1, other numbers as they are."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,11 @@ from glassnet.data import digits
 from glassnet.data.categories import cell_text, find_categories, number_cells
 from glassnet.data.schema import Options, Schema
 from glassnet.data.source import check_values
-from glassnet.data.table import Column, Table, listing
+from glassnet.data.table import FEW_ROWS, Column, Table, listing
 from glassnet.errors import DataError
 
 MAX_CATEGORIES = 1000
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?)([ T].*)?")
 _ROWS_EXAMINED = 200
 _BLOCK_VALUES = 2**18  # columns are turned into rows a cache-sized block at a time
 
@@ -38,6 +40,9 @@ def learn_inputs(columns: list[Column], table: Table, options: Options, schema: 
         return replace(schema, kind="numbers", shape=table.array.shape[1:])
 
     counts = {column.name: _count_categories(column, table) for column in worded}
+    for column in worded:
+        if column not in declared:
+            _check_categories_recur(column.name, counts[column.name], table)
     usual = {
         c.name: max(counts[c.name], key=counts[c.name].__getitem__) if c.name in counts else _mean(c, table)
         for c in columns
@@ -132,6 +137,21 @@ def _count_categories(column: Column, table: Table) -> dict[str, int]:
             f"got {len(counts):,}; leave the column out with --ignore"
         )
     return counts
+
+
+def _check_categories_recur(name: str, counts: dict[str, int], table: Table) -> None:
+    """A network would learn such a column by heart, and new rows would hold categories that it has not seen."""
+    singles = sum(count == 1 for count in counts.values())
+    if all(map(_DATE.fullmatch, counts)):
+        problem = "holds dates, which are not read as numbers"
+    elif len(table) > FEW_ROWS and 2 * singles > len(table):
+        problem = f"{singles:,} of its {len(table):,} cells are like no other"
+    else:
+        return
+    raise DataError(
+        f"{table.source}, column {name!r}: {problem}; leave it out with --ignore, "
+        f"or make {len(counts):,} categories of it with --categorical"
+    )
 
 
 def _category_numbers(column: Column, categories: list[str], usual: str, options: Options) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from glassnet.data.digits import PIXELS
 from glassnet.data.schema import Options, Schema
 from glassnet.data.table import (
+    FEW_ROWS,
     NUCLEOTIDES,
     ROW_NAME,
     SEQUENCE_NAME,
@@ -101,7 +102,8 @@ def _infer(table: Table, options: Options, schema: Schema) -> Roles:
         targets = others if inputs and len(others) == 1 else _guess_target(others, table, options.target_optional)
     inputs = inputs or _without(free, targets)
     if not inputs:
-        raise DataError(f"{table.source}: expected input columns beside the targets and row names, found none")
+        hint = f"; if {names[-1].name!r} holds texts to learn from, name it in --sequence" if names else ""
+        raise DataError(f"{table.source}: expected input columns beside the targets and row names, found none{hint}")
     return Roles(inputs, targets, names[0] if names else None, sequence is not None)
 
 
@@ -144,7 +146,9 @@ def _identifies_rows(column: Column, table: Table) -> bool:
     is_first, count = column is table.columns[0], len(table)
     if table.has_header and not column.name and is_first:
         return True
-    if (table.has_header and ROW_NAME.fullmatch(column.name)) or (column.holds_words and (is_first or count > 20)):
+    if (table.has_header and ROW_NAME.fullmatch(column.name)) or (
+        column.holds_words and (is_first or count > FEW_ROWS)
+    ):
         return len(column.distinct[0]) == count
     if not is_first or table.has_header or len(table.columns) < 3 or column.cells.dtype == object:
         return False

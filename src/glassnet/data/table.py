@@ -11,6 +11,7 @@ import numpy as np
 
 from glassnet.errors import DataError
 
+FEW_ROWS = 20  # among so few, a column's words may all differ by chance
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL"})
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.ASCII | re.IGNORECASE)
 NUMBER_IN_ANY_STYLE = re.compile(rf"{NUMBER.pattern}|[-+−(]?[$€£]?\d[\d.,' ]*[%$€£)-]?", re.IGNORECASE)

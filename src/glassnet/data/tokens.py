@@ -1,16 +1,19 @@
-"""Biological sequences and running text as arrays of positions in an alphabet."""
+"""Biological sequences, columns of texts and running text as arrays of positions in an alphabet."""
 
 import re
 import string
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from glassnet.data.schema import Schema
-from glassnet.data.table import Column
+from glassnet.data.table import SEQUENCE_NAME, Column
 from glassnet.errors import DataError
 
 DNA = "ACGTN"
+OTHER = "\ufffd"  # ends the alphabet of a column of texts, and stands for the characters that it lacks
 WINDOW = 64  # characters of text in one training sample
 MAX_ALPHABET = 10_000
 
@@ -20,17 +23,14 @@ _TO_DNA = str.maketrans("URYKMSWBDHVX-.", "T" + "N" * 13)
 
 
 def learn_sequences(column: Column, schema: Schema) -> Schema:
-    """The alphabet is DNA's, or else the letters that occur, with X for any other."""
-    letters = "".join(_letters(column))
-    bases = sum(map(letters.count, "ACGTUN-"))
-    is_dna = bases >= 0.9 * len(letters)
-    alphabet = schema.alphabet or (DNA if is_dna else "".join(sorted(set(letters) & _RESIDUES)) + "X")
+    alphabet = schema.alphabet or _find_alphabet(column)
     return replace(schema, kind="sequences", shape=schema.shape or (None,), columns=[column.name], alphabet=alphabet)
 
 
 def encode_sequences(column: Column, alphabet: str) -> np.ndarray | list[np.ndarray]:
     """One array (n, length), or a list of arrays where the lengths differ."""
-    sequences = _letters(column)
+    are_texts = alphabet.endswith(OTHER)
+    sequences = _texts(column) if are_texts else _letters(column)
     ends = np.cumsum([len(sequence) for sequence in sequences])
     letters = "".join(sequences)
     if alphabet == DNA:
@@ -38,7 +38,9 @@ def encode_sequences(column: Column, alphabet: str) -> np.ndarray | list[np.ndar
     elif alphabet.endswith("X"):
         letters = re.sub(f"(?![{re.escape(alphabet)}])[A-Z]", "X", letters)
     tokens = tokenize(letters, alphabet)
-    if (tokens < 0).any():
+    if are_texts:
+        tokens[tokens < 0] = len(alphabet) - 1
+    elif (tokens < 0).any():
         at = int(tokens.argmin())
         row = int(np.searchsorted(ends, at, side="right"))
         raise column.error(row, f"expected letters of {alphabet}, got {letters[at]!r}")
@@ -80,9 +82,28 @@ def tokenize(text: str, alphabet: str) -> np.ndarray:
     return positions[np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")]
 
 
+def _find_alphabet(column: Column) -> str:
+    """DNA's; for proteins, the letters that occur and X; for texts, the commonest characters and OTHER."""
+    letters = "".join(_letters(column))
+    if sum(map(letters.count, "ACGTUN-")) >= 0.9 * len(letters):
+        return DNA
+    if SEQUENCE_NAME.fullmatch(column.name):
+        return "".join(sorted(set(letters) & _RESIDUES)) + "X"
+    counts = Counter("".join(_texts(column)).replace(OTHER, ""))
+    return "".join(sorted(character for character, _ in counts.most_common(MAX_ALPHABET - 1))) + OTHER
+
+
 def _letters(column: Column) -> list[str]:
+    return _spelt(column, lambda cell: "".join(cell.upper().split()))
+
+
+def _texts(column: Column) -> list[str]:
+    return _spelt(column, lambda cell: " ".join(cell.lower().split()))
+
+
+def _spelt(column: Column, spell: Callable[[str], str]) -> list[str]:
     if column.missing.any():
         raise column.error(int(column.missing.argmax()), "the sequence is missing; fill it in or remove it")
     words, codes = column.distinct
-    letters = ["".join(word.upper().split()) for word in words]
-    return [letters[code] for code in codes]
+    sequences = list(map(spell, words))
+    return [sequences[code] for code in codes]
