@@ -91,13 +91,15 @@ def test_a_recurrent_object_file_steps_resets_and_predicts(target, tmp_path):
     assert_close([result], [flat([model.predict(x)] * 3)])
 
 
-def test_several_outputs_have_sizes_that_follow_the_time(tmp_path):
+def test_sizes_follow_the_time_and_a_time_out_of_range_is_refused(tmp_path):
     model = ZOO["signals"]().use("numpy")
     xs = inputs_for(model, rows=1, time=11)
     statements = """
         READ(float, x, NET_INPUT_SIZE(11)); float a[NET_OUTPUT1_SIZE], b[NET_OUTPUT2_SIZE(5 + 6)];
         if (NET_MIN_TIME != 5 || NET_MAX_TIME != 1024) return 2;
-        net_predict(x, a, b, workspace, 11); WRITE(a); WRITE(b);"""
+        if (net_predict(x, a, b, workspace, 11)) return 3;
+        if (net_predict(x, a, b, workspace, 4) != -1 || net_predict(x, a, b, workspace, 1025) != -1) return 4;
+        WRITE(a); WRITE(b);"""
     assert_close([np.frombuffer(run_c(model, tmp_path, statements, xs), "f")], [flat(predictions(model, xs))])
 
 
