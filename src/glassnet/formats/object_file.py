@@ -77,9 +77,7 @@ def _declaration(name: str, verb: str, function: Function) -> Iterator[str]:
     arguments += ["const int32_t *seed"] * function.seeded
     arguments += [f"{_C_TYPES[y.dtype]} *{argument}" for argument, y in outputs.items()]
     arguments += ["void *workspace"] + ["int32_t time"] * function.timed
-    bounds = (
-        f"\n   It returns 0, or does nothing and returns -1 if `time` is outside {prefix}MIN_TIME..{prefix}MAX_TIME."
-    )
+    bounds = f"\n   It returns 0, or -1 with no result if `time` is outside {prefix}MIN_TIME..{prefix}MAX_TIME."
     yield f"/* {_PURPOSES[verb]}{bounds * function.timed} */"
     yield f"{'int32_t' if function.timed else 'void'} {name}_{verb}({', '.join(arguments)});"
 
