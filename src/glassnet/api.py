@@ -3,9 +3,10 @@
 from glassnet.data import read
 from glassnet.errors import DataError, FormatError, GlassnetError, ShapeError, TrainingError
 from glassnet.formats import load
+from glassnet.nn.checking import check_gradients
 from glassnet.nn.control import grad, scan, value_and_grad
 from glassnet.nn.indexing import embedding, one_hot
-from glassnet.nn.jit import check_gradients, jit
+from glassnet.nn.jit import jit
 from glassnet.nn.layers import (
     GRU,
     LSTM,

@@ -7,6 +7,7 @@ import pytest
 from training.models import classifier, points
 
 import glassnet as gn
+from glassnet.nn import normalisation
 from glassnet.training.fitting import epochs
 from glassnet.training.inference.separable import is_separable
 
@@ -100,3 +101,19 @@ def test_a_few_rows_come_in_every_order():
 def test_an_image_with_its_channels_last_names_the_fix():
     with pytest.raises(gn.ShapeError, match="put the channels first"):
         gn.Conv2d(8, 3)(gn.Input((28, 28, 1)))
+
+
+def test_running_statistics_stay_frozen_whatever_their_names():
+    x, ones = gn.Input(2), np.ones(2)
+    learnt = [gn.Param(ones, name=name) for name in ("running.running_gain", "shift")]
+    running = [gn.Param(ones, name=name, trainable=False) for name in ("centre", "spread")]
+    model = gn.Model(x, normalisation.batch_norm(x, *learnt, *running))
+    model.freeze()
+    model.unfreeze()
+    assert model.frozen == {"centre", "spread"}
+
+
+def test_an_onnx_file_may_end_in_two_sigmoids(tmp_path):
+    x = gn.Input(1)
+    gn.Model(x, gn.sigmoid(gn.sigmoid(x))).save(tmp_path / "net.onnx")
+    assert gn.load(tmp_path / "net.onnx", "numpy").predict([[0.0]]) == pytest.approx(1 / (1 + np.exp(-0.5)))

@@ -1,4 +1,4 @@
-"""Compiling a function of arrays, and checking a function's gradient."""
+"""Compiling a function of arrays."""
 
 import functools
 import operator
@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from glassnet.backends import check_choice, compile_program
-from glassnet.backends.array import Interpreter, check_inputs
+from glassnet.backends.array import check_inputs
 from glassnet.graph import trees
-from glassnet.graph.node import FLOAT, Node, Type, topological
+from glassnet.graph.node import Node, Type, topological
 from glassnet.graph.operator import Lowering, lower
-from glassnet.graph.primitive import as_array, constant, native, placeholder
+from glassnet.graph.primitive import constant, native, placeholder
 from glassnet.graph.program import index_checks, make_program
-from glassnet.nn.control import value_and_grad
 from glassnet.nn.define import fresh_keys
 from glassnet.nn.signature import Matcher, matcher
 
@@ -93,35 +92,3 @@ def _compile(f: Callable[[], Any], inputs: list[Node], backend: str | None, thre
         return nest(map(only_step, execute(tuple(arrays))))
 
     return run
-
-
-def check_gradients(
-    f: Callable[..., Any], params: Any, *args: Any, tolerance: float = 1e-5, samples: int = 50
-) -> float:
-    """Compare the gradient of `f` for `params` with finite differences, in float64.
-
-    Up to `samples` elements of each array are tried. Returns the worst error, relative to the gradient's size
-    where that is above 1, and raises AssertionError if it is above `tolerance`.
-    """
-    leaves, structure = trees.flatten(params)
-    given = {placeholder(Type(x.shape, FLOAT)): np.array(x, np.float64, order="C") for x in map(as_array, leaves)}
-    value, found = value_and_grad(f)(trees.unflatten(structure, given), *args)
-    with Lowering(key=constant(0), first_row=constant(0)).active():
-        value, *gradients = lower([value, *trees.flatten(found)[0]])
-    interpreter, generator = Interpreter(precision="float64"), np.random.default_rng(0)
-    worst, step = 0.0, 1e-6
-    for number, (array, gradient) in enumerate(zip(given.values(), interpreter.evaluate(gradients, given))):
-        for flat in generator.permutation(array.size)[:samples]:
-            centre, sides = array.flat[flat], []
-            for shift in (step, -step, 0):
-                array.flat[flat] = centre + shift
-                sides += [float(interpreter.evaluate([value], given)[0])] if shift else []
-            numeric, exact = (sides[0] - sides[1]) / (2 * step), gradient.flat[flat]
-            error = abs(numeric - exact) / max(1, abs(numeric))
-            if not error <= tolerance:
-                place = tuple(map(int, np.unravel_index(flat, array.shape)))
-                raise AssertionError(
-                    f"array {number} at {place}: the gradient is {exact:.8g}, but finite differences give {numeric:.8g}"
-                )
-            worst = max(worst, error)
-    return worst

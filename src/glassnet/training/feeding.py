@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from glassnet.backends.array import check_indices
 from glassnet.errors import DataError
 from glassnet.graph.node import Node
-from glassnet.training.objective import Head, Objective, last_size, rank_of
-from glassnet.training.samples import Samples
+from glassnet.graph.primitive import as_array
+from glassnet.training.objective import RANGES, Head, Objective
+from glassnet.training.samples import Samples, is_list
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
@@ -56,7 +58,10 @@ def feed(model: Model, x: Any, y: Any) -> Feed:
         if model.losses[place] in ("cross_entropy", "auto") and _is_soft(value, model.outputs[place])
     )
     objective, targets = model.objective(soft)
-    given = objective.spelt_out(dict(zip(model.features + targets, values)))
+    given = dict(zip(model.features + targets, values))
+    for head in objective.heads:
+        if head.loss in RANGES and not head.labelled and head.target in given:
+            given[head.target] = _for_every_class(head, given[head.target])
     samples = Samples(given, _names(model.features, "x") | _names(targets, "y"))
     return Feed(samples, objective, tuple(head.task(samples) for head in objective.heads))
 
@@ -105,7 +110,36 @@ def _holds_all(model: Model, x: Any) -> bool:
 
 
 def _is_soft(value: Any, logits: Node) -> bool:
-    return rank_of(value) == logits.ndim and last_size(value) != 1
+    return _rank(value) == logits.ndim and _last_size(value) != 1
+
+
+def _rank(value: Any) -> int:
+    return 1 + _rank(value[0]) if is_list(value) else np.ndim(value)
+
+
+def _last_size(value: Any) -> int:
+    return _last_size(value[0]) if is_list(value) and _rank(value) > 1 else np.shape(value)[-1]
+
+
+def _for_every_class(head: Head, value: Any) -> Any:
+    """The targets of a loss that wants one for every class. Class numbers become one row each."""
+    rank = head.target.ndim
+    classes = head.target.shape[-1] if rank > 1 else None
+    if not isinstance(classes, int) or classes == 1 or _rank(value) != rank - 1:
+        return value
+    low = RANGES[head.loss][0]
+    if is_list(value) and rank > 2:  # sequences, whose lengths may differ
+        return [_one_hot(sequence, classes, low) for sequence in value]
+    return _one_hot(value, classes, low)
+
+
+def _one_hot(value: Any, classes: int, low: int) -> np.ndarray:
+    labels = as_array(value)
+    if (labels != np.round(labels)).any():
+        raise DataError(f"expected whole class numbers, or {classes} targets for each, got fractions")
+    labels = np.clip(labels, -(2**31), 2**31 - 1).astype(np.int32)
+    check_indices(labels, classes, "label")
+    return np.where(labels[..., None] == np.arange(classes), np.float32(1), np.float32(low))
 
 
 def _spread(model: Model, value: Any, inputs: Sequence[Node]) -> list[Any]:

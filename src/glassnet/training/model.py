@@ -83,6 +83,8 @@ class Model:
         for name, cell in self.params.cells.items():
             cell.fill(self.engine.seed, name)
         self.frozen = {name for name, cell in self.params.cells.items() if not cell.trainable}
+        tracked = {x for node in self.nodes if node.op.name == "batch_norm" for x in node.inputs[3:]}
+        self.statistics = [name for name, node in self.params.nodes.items() if node in tracked]
 
         self.metadata: dict[str, Any] = {}  # saved with the model, as JSON
         self.optimizer: Optimizer | None = None  # the one last used
@@ -93,11 +95,8 @@ class Model:
         self._predictors: dict[bool, Predictor] = {}
 
     def _losses(self, loss: Loss) -> list[str | Node | None]:
-        listed = (
-            list(loss)
-            if isinstance(loss, list | tuple)
-            else [loss] * (len(self.outputs) if isinstance(loss, str) else 1)
-        )
+        repeats = len(self.outputs) if isinstance(loss, str) else 1  # a name serves every output
+        listed = list(loss) if isinstance(loss, list | tuple) else [loss] * repeats
         for place, cost in enumerate(listed):
             if isinstance(cost, str) and place < len(self.outputs):
                 named_cost(cost, self.outputs[place])
@@ -154,7 +153,7 @@ class Model:
         self.frozen |= self._matching(names)
 
     def unfreeze(self, *names: str) -> None:
-        self.frozen -= self._matching(names).difference(self.params.statistics)
+        self.frozen -= self._matching(names).difference(self.statistics)
 
     def _matching(self, names: Sequence[str]) -> set[str]:
         found = {name: {full for full in self.params if f"{full}.".startswith(f"{name}.")} for name in names}

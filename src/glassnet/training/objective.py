@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from glassnet.backends.array import check_indices
 from glassnet.errors import DataError, GlassnetError, ShapeError
 from glassnet.graph.node import FLOAT, INT, Node, Type, topological
 from glassnet.graph.operator import Operator
-from glassnet.graph.primitive import as_array, constant, input_, placeholder
+from glassnet.graph.primitive import constant, input_, placeholder
 from glassnet.graph.program import by_rows
 from glassnet.graph.sizes import BATCH
 from glassnet.nn import losses, maths
@@ -28,7 +26,7 @@ ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "mse": lambda x: x,
     "auto": lambda x: x,  # cross-entropy against class numbers, else mse
 }
-_RANGES = {"cross_entropy": (0, 1), "binary_cross_entropy": (0, 1), "signed_cross_entropy": (-1, 1)}
+RANGES = {"cross_entropy": (0, 1), "binary_cross_entropy": (0, 1), "signed_cross_entropy": (-1, 1)}
 
 
 def named_cost(name: str, output: Node, soft: bool = False) -> Node:
@@ -79,7 +77,7 @@ class Head:
             return "classes"
         if self.loss == "mse" or self.target not in samples.columns:
             return "classes" if self.loss == "cross_entropy" else None
-        low, high = _RANGES[self.loss]
+        low, high = RANGES[self.loss]
         values = samples.glimpse(self.target)
         if (outside := values[(values < low) | (values > high)]).size:
             raise DataError(
@@ -96,7 +94,7 @@ class Head:
     def hits(self, task: str) -> Node:
         """Which predictions are right."""
         if task == "binary":
-            truth = self.target > sum(_RANGES[self.loss]) / 2
+            truth = self.target > sum(RANGES[self.loss]) / 2
             return maths.equal(self.logits > 0, losses.matched(self.logits, truth))
         truth = self.target if self.labelled else maths.argmax(self.target, -1)
         return maths.equal(maths.argmax(self.logits, -1), truth)
@@ -135,40 +133,6 @@ class Objective:
         averages = ((means * weights).sum(1) / np.maximum(weights.sum(1), 1e-30)).tolist()
         keys = [names[head] + "accuracy" for head, task in zip(self.heads, tasks) if task]
         return {"loss": sum(averages[: len(self.costs)]), **dict(zip(keys, averages[len(self.costs) :]))}
-
-    def spelt_out(self, given: dict[Node, Any]) -> dict[Node, Any]:
-        """The data, with class numbers turned into one row each where a loss wants a target for every class."""
-        for head in self.heads:
-            target = head.target
-            if head.loss in _RANGES and not head.labelled and target in given and target.ndim > 1:
-                classes, value = target.shape[-1], given[target]
-                if isinstance(classes, int) and classes > 1 and rank_of(value) == target.ndim - 1:
-                    spell = functools.partial(spelt_out, classes, _RANGES[head.loss][0])
-                    ragged = _is_listed(value) and target.ndim > 2
-                    given[target] = list(map(spell, value)) if ragged else spell(value)
-        return given
-
-
-def rank_of(value: Any) -> int:
-    return 1 + rank_of(value[0]) if _is_listed(value) else np.ndim(value)
-
-
-def last_size(value: Any) -> int:
-    return last_size(value[0]) if _is_listed(value) and rank_of(value) > 1 else np.shape(value)[-1]
-
-
-def _is_listed(value: Any) -> bool:
-    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim)
-    return bool(listed and len(value))
-
-
-def spelt_out(classes: int, low: int, value: Any) -> np.ndarray:
-    labels = as_array(value)
-    if (labels != np.round(labels)).any():
-        raise DataError(f"expected whole class numbers, or {classes} targets for each, got fractions")
-    labels = np.clip(labels, -(2**31), 2**31 - 1).astype(np.int32)
-    check_indices(labels, classes, "label")
-    return np.where(labels[..., None] == np.arange(classes), np.float32(1), np.float32(low))
 
 
 def _count(shape: tuple[Any, ...]) -> Node:

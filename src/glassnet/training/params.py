@@ -38,7 +38,6 @@ class Params(Mapping[str, np.ndarray]):
             if self.nodes.setdefault(name, node) is not node:
                 raise GlassnetError(f"two weights are named {name!r}; rename one")
         self.cells = {name: node.attrs["cell"] for name, node in self.nodes.items()}
-        self.statistics = [name for name in self.nodes if name.endswith((".running_mean", ".running_var"))]
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.cells:

@@ -138,13 +138,18 @@ def _is_ready(column: np.ndarray | Ragged, x: Node) -> bool:
     return isinstance(column, np.ndarray) and column.dtype == x.dtype and column.flags.c_contiguous
 
 
+def is_list(value: Any) -> bool:
+    """Whether it holds Python objects, one at least, which need not be of one shape."""
+    of_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
+    return (of_objects or isinstance(value, list | tuple)) and len(value) > 0
+
+
 def _is_sequence_list(x: Node, value: Any) -> bool:
-    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object)
-    return listed and x.ndim > 1 and has_time(x.shape[1])
+    return is_list(value) and x.ndim > 1 and has_time(x.shape[1])
 
 
 def _column(x: Node, value: Any, name: str) -> np.ndarray | Ragged:
-    if _is_sequence_list(x, value) and len(value):
+    if _is_sequence_list(x, value):
         try:
             sequences = [np.asarray(sequence) for sequence in value]
         except ValueError:

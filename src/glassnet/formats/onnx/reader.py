@@ -63,9 +63,10 @@ def _head(y: Node, noted: str | None) -> tuple[Node, str | Node | None]:
     of_classes = y.attrs.get("axis") in (-1, y.ndim - 1) and y.ndim > 1 and y.shape[-1] != 1
     if y.op.name == "log_softmax" and of_classes:
         return y, losses.cross_entropy(y, placeholder(y.type))
-    if noted == "signed_cross_entropy" and y.op.name == "tanh":
+    on_logits = not any(x.op is y.op for x in y.inputs)
+    if on_logits and noted == "signed_cross_entropy" and y.op.name == "tanh":
         return y.inputs[0], noted
-    if noted != "mse" and (y.op.name == "sigmoid" or (y.op.name == "softmax" and of_classes)):
+    if on_logits and noted != "mse" and (y.op.name == "sigmoid" or (y.op.name == "softmax" and of_classes)):
         return y.inputs[0], _LOSS_OF_ACTIVATION[y.op.name]
     return y, "mse" if noted == "mse" else "auto"
 

@@ -265,14 +265,8 @@ def _scan(g: _Graph, node: Node, operands: Sequence[Node], axis: int) -> list[st
 def _sliced(g: _Graph, x: Any, axis: int, item: slice) -> str:
     step = item.step or 1
     first, last = (0, FAR) if step > 0 else (-1, -FAR)
-    return g(
-        "Slice",
-        x,
-        [first if item.start is None else item.start],
-        [last if item.stop is None else item.stop],
-        [axis],
-        [step],
-    )
+    start, stop = first if item.start is None else item.start, last if item.stop is None else item.stop
+    return g("Slice", x, [start], [stop], [axis], [step])
 
 
 def _getitem(g: _Graph, node: Node, x: Node, key: Any) -> Any:

@@ -95,7 +95,7 @@ class Fit:
                     self._save()
             if self.team.size > 1:  # each rank has tracked the running statistics of its own rows
                 params = self.model.params
-                params.update(self.team.share({name: params[name] for name in params.statistics})[0])
+                params.update(self.team.share({name: params[name] for name in self.model.statistics})[0])
             return self._scores(self.source.feed, self.stepper.tallies) | self._validate()
         except KeyboardInterrupt:
             self._save_alone()
