@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/glassnet demo --out out
 
+# The tests start Python many times, so it must be free to keep its bytecode.
 test: .venv/installed-test | programs
-	$(BIN)/pytest -q -n 2
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed-test node_modules/installed
 	$(BIN)/ruff check .

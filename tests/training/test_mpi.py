@@ -45,50 +45,50 @@ class Job:
 
 
 @pytest.fixture(scope="module")
-def two(tmp_path_factory):
+def two_ranks(tmp_path_factory):
     return Job(tmp_path_factory.mktemp("two"), 2, [*ERRORS, *EQUAL, "batch_norm", "resumed", "unbroken"])
 
 
 @pytest.fixture(scope="module")
-def three(tmp_path_factory):
+def three_ranks(tmp_path_factory):
     return Job(tmp_path_factory.mktemp("three"), 3, EQUAL)
 
 
 @pytest.mark.parametrize("name", EQUAL)
-def test_ranks_give_the_result_of_one_process(two, three, name):
+def test_ranks_give_the_result_of_one_process(two_ranks, three_ranks, name):
     alone, expected = getattr(rank, name)(verbose=False)
-    for job in two, three:
+    for job in two_ranks, three_ranks:
         weights, history = job.agreed(name)
         assert_same_weights(alone, weights, 1e-4)
         assert history == {key: pytest.approx(values, abs=1e-4) for key, values in expected.items()}
     assert len(expected["loss"]) < 30
 
 
-def test_ranks_end_with_one_set_of_running_statistics(two):
-    assert not np.allclose(two.agreed("batch_norm")[0]["norm.running_var"], 1)
+def test_ranks_end_with_one_set_of_running_statistics(two_ranks):
+    assert not np.allclose(two_ranks.agreed("batch_norm")[0]["norm.running_var"], 1)
 
 
-def test_ranks_on_one_host_share_its_cores(two):
+def test_ranks_on_one_host_share_its_cores(two_ranks):
     from glassnet.backends.cpu.threads import allowance
 
-    assert two.ranks[0]["batch_norm"][2] == max(1, allowance() // 2)
+    assert two_ranks.ranks[0]["batch_norm"][2] == max(1, allowance() // 2)
 
 
-def test_ranks_resume_to_the_same_bits(two):
-    np.testing.assert_equal(two.agreed("resumed"), two.agreed("unbroken"))
+def test_ranks_resume_to_the_same_bits(two_ranks):
+    np.testing.assert_equal(two_ranks.agreed("resumed"), two_ranks.agreed("unbroken"))
 
 
-def test_only_the_first_rank_prints(two):
-    assert two.process.stderr.count("epoch 4/4") == 1 and "2 ranks" in two.process.stderr
+def test_only_the_first_rank_prints(two_ranks):
+    assert two_ranks.process.stderr.count("epoch 4/4") == 1 and "2 ranks" in two_ranks.process.stderr
 
 
 @pytest.mark.parametrize(("name", "message"), ERRORS.items())
-def test_an_error_on_any_rank_is_raised_on_all(two, name, message):
-    assert all(isinstance(results[name], Exception) and message in str(results[name]) for results in two.ranks)
+def test_an_error_on_any_rank_is_raised_on_all(two_ranks, name, message):
+    assert all(isinstance(results[name], Exception) and message in str(results[name]) for results in two_ranks.ranks)
 
 
-def test_the_last_checkpoint_outlives_an_error(two):
-    assert gn.load(two.folder / "failed.safetensors").epochs == 1
+def test_the_last_checkpoint_outlives_an_error(two_ranks):
+    assert gn.load(two_ranks.folder / "failed.safetensors").epochs == 1
 
 
 def test_an_error_within_a_step_ends_the_job(tmp_path):
