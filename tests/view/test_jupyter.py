@@ -15,8 +15,6 @@ from view.pointing import panel, read
 import glassnet as gn
 from glassnet.view import show
 
-PATIENCE = 90_000  # milliseconds: a busy machine starts a kernel slowly
-
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
@@ -47,7 +45,6 @@ def lab(tmp_path_factory):
             assert server.poll() is None
             time.sleep(0.1)
         address = json.loads(next(home.glob("jpserver-*.json")).read_text())
-        page.set_default_timeout(PATIENCE)
         page.goto(f"{address['url']}lab/tree/{name}?reset&token={address['token']}")
 
     yield open_notebook
@@ -55,31 +52,24 @@ def lab(tmp_path_factory):
     server.wait()
 
 
-def test_a_saved_report_runs_its_drawing_pad(lab, page):
+def saved(view):
+    output = nbformat.v4.new_output("display_data", {"text/html": view._repr_html_()})
+    return nbformat.v4.new_code_cell(outputs=[output])
+
+
+def test_python_shares_the_frame_and_saved_views_need_no_kernel(lab, page, request):
+    request.addfinalizer(page.close)
     x = gn.Input((1, 28, 28))
     model = gn.Model(x, gn.Dense(3, name="out")(gn.flatten(x)), loss="cross_entropy")
     model.params["out.bias"] = [0, 0, 50]
-    saved = nbformat.v4.new_output("display_data", {"text/html": model.inspect()._repr_html_()})
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    lab(
-        page,
-        "report.ipynb",
-        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[saved])], metadata=kernel),
-    )
-    page.locator(".ink").click()
-    expect(page.locator(".answer")).to_have_text("It reads 2", timeout=PATIENCE)
-
-
-def test_python_shares_the_frame_and_a_saved_figure_needs_no_kernel(lab, page):
-    saved = nbformat.v4.new_output("display_data", {"text/html": show({"saved": np.eye(3)})._repr_html_()})
     sources = [
         "import numpy as np\nfrom glassnet.view import show\n"
         "figure = show(np.arange(9), frame_label='Live', legend=False, stats=False)\nfigure",
         "figure.frame = 4",
-        "print('Python sees', figure.frame)",
+        "print(f'Run {len(In) - 1}: Python sees', figure.frame)",
         "figure.widget",
     ]
-    cells = [nbformat.v4.new_code_cell(outputs=[saved]), *map(nbformat.v4.new_code_cell, sources)]
+    cells = [saved(show({"saved": np.eye(3)})), *map(nbformat.v4.new_code_cell, sources), saved(model.inspect())]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     page.set_viewport_size({"width": 1300, "height": 1600})
     lab(page, "figures.ipynb", nbformat.v4.new_notebook(cells=cells, metadata=kernel))
@@ -97,11 +87,16 @@ def test_python_shares_the_frame_and_a_saved_figure_needs_no_kernel(lab, page):
     run(1)
     slider.wait_for()
     run(2)
-    expect(slider).to_have_value("4", timeout=PATIENCE)
+    expect(slider).to_have_value("4")
     slider.press("ArrowRight")
-    run(3)
-    expect(page.locator(".jp-OutputArea-output", has_text="Python sees")).to_have_text(
-        "Python sees 5", timeout=PATIENCE
-    )
+    for count in range(3, 30):  # the kernel may take a widget's message after a cell that was sent later
+        run(3)
+        seen = page.locator(".jp-OutputArea-output", has_text=f"Run {count}: Python sees").inner_text()
+        if not seen.strip().endswith("4"):
+            break
+    assert seen.strip().endswith("sees 5")
     run(4)
-    expect(slider.nth(1)).to_have_value("5", timeout=PATIENCE)
+    expect(slider.nth(1)).to_have_value("5")
+
+    page.locator(".ink").click()
+    expect(page.locator(".answer")).to_have_text("It reads 2")

@@ -8,8 +8,6 @@ from view.pointing import outlined, panel, pixels, point_at, read, section
 import glassnet as gn
 from glassnet.graph.sizes import concrete
 
-random = np.random.default_rng(0)
-
 
 @pytest.fixture(scope="module")
 def digits(shared):
@@ -85,7 +83,7 @@ def test_pointing_shows_the_receptive_field_and_the_sum(digits, visit):
         ),
     ],
 )
-def test_the_outline_covers_just_the_inputs_that_change_the_value(build, visit):
+def test_the_outline_covers_just_the_inputs_that_change_the_value(build, visit, random):
     x = gn.Input((None, 4))
     model = gn.Model(x, build(x), backend="numpy")
     sequences = [random.normal(size=(length, 4)).astype(np.float32) for length in (9, 6)]
@@ -105,7 +103,7 @@ def test_the_outline_covers_just_the_inputs_that_change_the_value(build, visit):
         assert float(total) == pytest.approx(value, rel=1e-3)
 
 
-def test_all_rows_are_scored_and_the_worst_come_first(visit):
+def test_all_rows_are_scored_and_the_worst_come_first(visit, random):
     model, x, y = linear(), random.normal(size=(300, 4)), random.integers(0, 3, 300)
     model.metadata["classes"] = ["ant", "bee", "cat"]
     probabilities = softmax(logits_of(model.params, x))
@@ -119,7 +117,7 @@ def test_all_rows_are_scored_and_the_worst_come_first(visit):
     expect(page.locator(".verdict")).to_contain_text(f"truth {model.metadata['classes'][y[worst[0]]]}")
 
 
-def test_gradients_saliency_and_all_parameters(visit):
+def test_gradients_saliency_and_all_parameters(visit, random):
     model, x, y = linear(), random.normal(size=(5, 4)), np.array([0, 1, 2, 1, 0])
     page = visit(model.inspect(x, y))
     logits, weight = logits_of(model.params, x), model.params["out.weight"]
@@ -132,7 +130,7 @@ def test_gradients_saliency_and_all_parameters(visit):
     assert sum(int(text.split()[0]) for text in bins) == 12
 
 
-def test_the_timeline_replays_training(visit):
+def test_the_timeline_replays_training(visit, random):
     model, x, y = linear(), random.normal(size=(64, 4)), random.integers(0, 3, 64)
     first = dict(model.params)
     model.fit(x, y, epochs=5, batch_size=8, optimizer=gn.SGD(0.5), record=4, verbose=False)
@@ -187,7 +185,7 @@ def test_the_pad_draws_in_the_datas_own_paper_and_ink(visit):
     assert section(visit(model.inspect(images, pad=False)), "Draw").count() == 0
 
 
-def test_a_loss_of_the_users_own_and_a_binary_one(visit):
+def test_a_loss_of_the_users_own_and_a_binary_one(visit, random):
     x, target = gn.Input(4), gn.Input(3)
     out = gn.Dense(3, name="out")(x)
     model, data = gn.Model(x, out, loss=gn.sum(gn.abs(out - target))), random.normal(size=(5, 4))
@@ -201,7 +199,7 @@ def test_a_loss_of_the_users_own_and_a_binary_one(visit):
 
 
 @pytest.mark.parametrize("name", ["trained-mnist-mlp", "lstm-norm-h0", "ops-shape"])
-def test_loaded_models(name, shared, visit):
+def test_loaded_models(name, shared, visit, random):
     model = gn.load(shared / f"kann/cases/{name}.kan", backend="numpy")
     x = random.random(concrete(model.features[0].shape, 3, 5))
     layers = section(visit(model.inspect(x)), "Layers")
@@ -209,7 +207,7 @@ def test_loaded_models(name, shared, visit):
     assert value == pytest.approx(model.predict(x)[0][index], rel=1e-4)
 
 
-def test_tokens_with_a_class_for_each_step(visit):
+def test_tokens_with_a_class_for_each_step(visit, random):
     x = gn.Input((None,), dtype="int32")
     model = gn.Model(x, gn.Dense(5)(gn.GRU(6)(gn.Embedding(5, 3)(x))), loss="cross_entropy", backend="numpy")
     texts = [random.integers(0, 5, length) for length in (8, 3, 5)]
@@ -219,7 +217,7 @@ def test_tokens_with_a_class_for_each_step(visit):
     assert sum(int(cell) for cell in page.locator(".confusion td").all_inner_texts() if cell != "·") == 7 + 2 + 4
 
 
-def test_attention_over_unequal_lengths_with_a_scalar_output(visit):
+def test_attention_over_unequal_lengths_with_a_scalar_output(visit, random):
     x = gn.Input((None, 4))
     attended = gn.softmax(gn.Dense(4)(x) @ gn.transpose(x, (0, 2, 1))) @ x
     model = gn.Model(x, gn.mean(attended, axis=1)[:, 0], loss="mse", backend="numpy")
@@ -236,7 +234,7 @@ def test_without_data_it_shows_the_graph_and_weights(visit):
     expect(panel(page, "out.weight").locator("canvas")).to_be_focused()
 
 
-def test_names_stay_text(visit):
+def test_names_stay_text(visit, random):
     text = "</script><u>{body}<!--"
     x = gn.Input(4, name=text + "x")
     outputs = [gn.Dense(2, name=text)(x), gn.Dense(2)(x)]

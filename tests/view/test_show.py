@@ -9,10 +9,8 @@ from view.pointing import outlined, panel, pixels, point_at, read
 from glassnet.errors import GlassnetError
 from glassnet.view import show
 
-random = np.random.default_rng(0)
 
-
-def test_one_slider_steps_all_panels_and_the_shorter_holds(visit):
+def test_one_slider_steps_all_panels_and_the_shorter_holds(visit, random):
     grid = random.normal(size=(5, 8, 6, 7)).astype(np.float32)
     short = random.normal(size=(2, 4, 3))
     page = visit(show({"grid": grid, "short": short}, frame_label="Image", columns=4))
@@ -25,7 +23,8 @@ def test_one_slider_steps_all_panels_and_the_shorter_holds(visit):
         slider.press("ArrowRight")
 
 
-def test_it_starts_paused_and_plays(visit, page):
+def test_it_starts_paused_and_plays(visit, page, request):
+    request.addfinalizer(page.close)  # the clock stays with the tab
     page.clock.install()
     visit(show(np.arange(1000)))
     page.clock.run_for(2000)
@@ -46,7 +45,7 @@ def test_keys_read_values_across_tiles(visit):
     assert page.locator(".readout").inner_text() == "[1, 1, 0] = 6"
 
 
-def test_colour_images_and_another_frame_axis(visit):
+def test_colour_images_and_another_frame_axis(visit, random):
     rgba = random.integers(0, 256, (1, 5, 6, 4), dtype=np.uint8)
     rgba[..., 3] = 255
     first = rgba[..., :3].transpose(0, 3, 1, 2) / 255
@@ -128,7 +127,7 @@ def test_huge_arrays_are_reduced_and_say_so(visit):
     assert index[1] > 19_000 and value == wide[0][index]
 
 
-def test_it_fits_a_phone_and_follows_the_dark_theme(visit, page):
+def test_it_fits_a_phone_and_follows_the_dark_theme(visit, page, random):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     visit(show([random.normal(size=(2, 120, 1568))], title="A wide matrix"))
@@ -136,7 +135,7 @@ def test_it_fits_a_phone_and_follows_the_dark_theme(visit, page):
     assert page.locator("h2").evaluate("title => getComputedStyle(title).color") == "rgb(227, 231, 238)"
 
 
-def test_a_png_has_the_pixels_of_the_page(visit, tmp_path):
+def test_a_png_has_the_pixels_of_the_page(visit, tmp_path, random):
     values = random.normal(size=(2, 6, 5, 5))
     values[1, 2, 3, 4] = np.nan
     figure = show(values, size=17, legend=False, stats=False)
@@ -163,7 +162,7 @@ def test_a_png_has_the_pixels_of_the_page(visit, tmp_path):
         ((50, 96), (50, 96)),
     ],
 )
-def test_layouts(shape, picture):
+def test_layouts(shape, picture, random):
     assert show(random.normal(size=shape), frame_axis=None).panels[0].layout.picture_shape == picture
 
 

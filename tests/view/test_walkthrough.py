@@ -21,7 +21,7 @@ class Client(nbclient.NotebookClient):
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def walkthrough(tmp_path_factory):
     home = tmp_path_factory.mktemp("walkthrough")
     client = Client(nbformat.read(NOTEBOOK, 4), timeout=240, resources={"metadata": {"path": home}})
     client.updates = []
@@ -33,8 +33,8 @@ def client(tmp_path_factory):
     return client
 
 
-def test_what_its_prose_promises_happens(client):
-    printed = "".join(output.get("text", "") for output in client.outputs)
+def test_what_its_prose_promises_happens(walkthrough):
+    printed = "".join(output.get("text", "") for output in walkthrough.outputs)
     by_hand, by_conv2d = re.search(r"(\S+) by hand, (\S+) from conv2d", printed).groups()
     assert by_hand == by_conv2d and float(by_hand) != 0
     assert "194,290 parameters" in printed
@@ -43,14 +43,14 @@ def test_what_its_prose_promises_happens(client):
     assert before < 75 and after > 94
 
 
-def test_the_curves_grow_while_it_trains(client):
-    points = [re.search(r'<polyline points="([^"]*)"', update)[1].count(",") for update in client.updates]
+def test_the_curves_grow_while_it_trains(walkthrough):
+    points = [re.search(r'<polyline points="([^"]*)"', update)[1].count(",") for update in walkthrough.updates]
     assert points[0] < points[-1]
-    assert "Accuracy by step" in client.updates[-1]
+    assert "Accuracy by step" in walkthrough.updates[-1]
 
 
-def test_every_picture_draws(client, open_file, tmp_path):
-    fragments = [output.data["text/html"] for output in client.outputs if output.output_type == "execute_result"]
+def test_every_picture_draws(walkthrough, open_file, tmp_path):
+    fragments = [output.data["text/html"] for output in walkthrough.outputs if output.output_type == "execute_result"]
     (tmp_path / "all.html").write_text('<meta charset="utf-8">' + "".join(fragments))
-    expect(open_file(tmp_path / "all.html").locator(".view")).to_have_count(len(fragments), timeout=30_000)
+    expect(open_file(tmp_path / "all.html").locator(".view")).to_have_count(len(fragments))
     assert len(fragments) > 10
