@@ -44,7 +44,7 @@ TRAIN = """
 import glassnet as gn
 x = gn.Input(2)
 model = gn.Model(x, gn.Dense(2)(x), loss="cross_entropy")
-model.fit([[0, 1], [1, 0]], [0, 1], verbose=False)
+model.fit([[0, 1], [1, 0]], [0, 1])
 model.save("model.safetensors")
 gn.load("model.safetensors").predict([[0, 1]])
 gn.jit(gn.grad(gn.sin))(1.0)

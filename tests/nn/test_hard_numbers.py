@@ -55,14 +55,6 @@ def test_squared_error_never_broadcasts(backend):
     assert gn.jit(gn.mse, backend)(np.array([[1], [2]]), np.array([0, 1])) == 1
 
 
-def test_a_short_last_batch_counts_by_its_rows(backend):
-    x = gn.Input(1)
-    model = gn.Model(x, x + gn.Param([0.0]), loss="mse", backend=backend)
-    errors = np.sqrt([[10], [10], [9]])
-    history = model.fit(errors, errors * 0, batch_size=2, optimizer=gn.SGD(0), shuffle=False, verbose=False)
-    close([history["loss"][0], model.evaluate(errors, errors * 0)["loss"]], 29 / 3, 1e-6)
-
-
 def test_batch_norm_trains_with_a_last_batch_of_one(backend, normal):
     x, rows = gn.Input(3), normal(17, 3) * 5 + 10
     model = gn.Model(x, gn.Dense(1)(gn.BatchNorm()(x)), loss="mse", backend=backend)

@@ -72,6 +72,14 @@ def test_bad_sequences_are_refused(x, y, message, method):
         getattr(tagger(), method)(x, y)
 
 
+@pytest.mark.parametrize("method", ["fit", "evaluate", "gradients", "step"])
+def test_labels_from_1_to_26_for_26_outputs_are_refused(backend, method):
+    x = gn.Input(1)
+    model = gn.Model(x, gn.Dense(26)(x), loss="cross_entropy", backend=backend)
+    with pytest.raises(gn.DataError, match="got label 26"):
+        getattr(model, method)(np.ones(26), np.arange(1, 27))
+
+
 def test_a_sequence_shorter_than_a_window_is_refused():
     x = gn.Input((None, 1))
     model = gn.Model(x, gn.max(gn.Conv1d(2, 3)(x), axis=1))

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import safetensors.numpy
 from training.models import assert_same_weights, classifier, line, points, tagger, texts
 
 import glassnet as gn
-from glassnet.training.fitting import fit, trainer
+from glassnet.training.fitting import fit, stepper, trainer
 
 X, Y = points()
 RUNS = {
@@ -60,6 +61,25 @@ def test_a_run_resumed_after_ctrl_c_equals_an_unbroken_one(monkeypatch, path, na
     resumed, again = train(name, backend, checkpoint=path, resume=True)
     assert_same_weights(resumed, unbroken)
     assert (again, again.best_epoch) == (history, history.best_epoch)
+
+
+def test_ctrl_c_within_a_long_epoch_waits_for_one_short_call(monkeypatch, backend):
+    run, calls = trainer.Trainer.run, []
+
+    def counting(own, capacity, given, rows, time):
+        calls.append(rows)
+        results = run(own, capacity, given, rows, time)
+        if sum(calls) > 200:
+            raise KeyboardInterrupt
+        return results
+
+    monkeypatch.setattr(trainer.Trainer, "run", counting)
+    monkeypatch.setattr(stepper, "time", SimpleNamespace(perf_counter=lambda: sum(calls) / 1000))  # 1 ms a row
+    model, ones = line(backend=backend), np.ones(10_000)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(ones, 0 * ones, batch_size=1, optimizer=gn.SGD(0.005), verbose=False)
+    assert 10 < max(calls) <= 100 and model.steps == sum(calls[:-1])
+    assert model.predict([1]).item() == pytest.approx(0.99**model.steps, rel=1e-4)
 
 
 def test_a_long_epoch_is_saved_on_the_way(monkeypatch, path):

@@ -32,17 +32,11 @@ def test_the_mean_loss_weighs_every_sample_alike(backend):
     x, y, model = np.zeros(3), np.sqrt([10, 10, 9]), line(backend=backend)
     assert model.fit(x, y, batch_size=2, verbose=False)["loss"] == [pytest.approx(29 / 3)]
     assert model.evaluate([(x[:2], y[:2]), (x[2:], y[2:])])["loss"] == pytest.approx(29 / 3)
+    assert model.evaluate(x, y)["loss"] == pytest.approx(29 / 3)
 
 
 def test_a_column_of_predictions_is_not_broadcast_against_targets(backend):
     assert line(backend=backend).evaluate([[1], [2]], [0, 1])["loss"] == 1.0
-
-
-def test_batch_norm_trains_with_a_last_batch_of_one_row(backend):
-    model = classifier(norm=True, backend=backend)
-    losses = model.fit(*points(17), epochs=30, batch_size=16, optimizer=gn.Adam(0.02), verbose=False)["loss"]
-    assert losses[-1] < losses[0] / 2
-    assert not np.allclose(model.params["norm.running_var"], 1)
 
 
 def test_back_ends_draw_the_same_dropout(backend):
@@ -236,3 +230,13 @@ def test_a_dropped_model_frees_its_data_and_itself():
     del model
     gc.collect()
     assert references[1]() is None
+
+
+def test_compiled_steps_flush_adams_moments_and_leave_the_callers_mode(backend):
+    """Some processors are very slow with denormals, and 0.9 of the smallest rounds back to itself."""
+    model, x = line(backend=backend), np.eye(2001, 1)  # only the first row has a gradient
+    model.fit(x, 3 * x, batch_size=1, optimizer=gn.Adam(), shuffle=False, verbose=False)
+    mean, square = (moment.item() for moment in model.moments.state().arrays.values())
+    assert square == pytest.approx(0.001 * 4**2 * 0.999**2000, rel=1e-3)
+    assert abs(mean) <= (1e-44 if backend == "numpy" else 0)  # NumPy has no mode that flushes them
+    assert np.float32(1e-30) * np.float32(1e-10) > 0

@@ -1,8 +1,5 @@
 """The JAX back end against the NumPy oracle, on whichever device JAX has."""
 
-import subprocess
-import sys
-
 import jax
 import numpy as np
 import pytest
@@ -94,11 +91,3 @@ def test_a_missing_jax_gets_the_install_command(monkeypatch):
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
     with pytest.raises(gn.GlassnetError, match="pip install"):
         line(backend="jax")
-
-
-def test_the_cpu_path_imports_neither_jax_nor_mpi():
-    script = (
-        "import sys, glassnet as gn; x = gn.Input(1); gn.Model(x, gn.Dense(1)(x), loss='mse').fit([1], [2]);"
-        "sys.exit('jax' in sys.modules or 'mpi4py' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
