@@ -96,7 +96,7 @@ def _row_names(table: Table, column: Column | None) -> list[str] | None:
     if table.row_names or column is None:
         return table.row_names
     words, codes = column.distinct
-    return [words[code] for code in codes]
+    return np.array(words, object)[codes].tolist()
 
 
 def _read_targets(source: Source, inputs: Table, row_names: list[str] | None, options: Options) -> list[Column]:

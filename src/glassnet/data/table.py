@@ -16,6 +16,7 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.ASCII | re.IGNORECASE)
 NUMBER_IN_ANY_STYLE = re.compile(rf"{NUMBER.pattern}|[-+−(]?[$€£]?\d[\d.,' ]*[%$€£)-]?", re.IGNORECASE)
 NUCLEOTIDES = re.compile(r"[ACGTU][ACGTUNRYKMSWBDHV-]*|N[ACGTUN-]*", re.IGNORECASE)
+_PLAIN = re.compile("[!-~]*")  # what `clean` leaves as it is
 
 LABEL_NAME = re.compile(r"labels?|class|digit", re.IGNORECASE)
 TARGET_NAME = re.compile(rf"{LABEL_NAME.pattern}|target", re.IGNORECASE)
@@ -39,6 +40,12 @@ def listing(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def _numbered(cells: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    positions: dict[str, int] = {}
+    codes = np.array([positions.setdefault(cell, len(positions)) for cell in cells], np.intp)
+    return list(positions), codes
+
+
 @dataclass(eq=False)
 class Column:
     """Numbers, with NaN where one is missing, or `str` objects, with "" where one is missing."""
@@ -49,10 +56,20 @@ class Column:
     decimal_mark: str = "."
 
     @classmethod
-    def of_text(cls, name: str, cells: Sequence[str], place: Callable[[int], str], decimal_mark: str = ".") -> "Column":
-        cleaned = {cell: clean(cell) for cell in set(cells)}
-        words = {cell: "" if word in MISSING else word for cell, word in cleaned.items()}
-        return cls(name, np.array([words[cell] for cell in cells], object), place, decimal_mark)
+    def of_text(cls, name: str, cells: Sequence[str], place: Callable[[int], str]) -> "Column":
+        return cls.of_words(name, *_numbered(cells), place)
+
+    @classmethod
+    def of_words(
+        cls, name: str, words: list[str], codes: np.ndarray, place: Callable[[int], str], decimal_mark: str = "."
+    ) -> "Column":
+        """From the different cells, and each row's position among them. A long column has few, or plain ones."""
+        if not (_PLAIN.fullmatch("".join(words)) and MISSING.isdisjoint(words)):
+            words, merged = _numbered("" if word in MISSING else word for word in map(clean, words))
+            codes = merged[codes]
+        column = cls(name, np.array(words, object)[codes], place, decimal_mark)
+        column.distinct = words, codes
+        return column
 
     def error(self, row: int, problem: str) -> DataError:
         return DataError(f"{self.place(int(row))}, column {self.name!r}: {problem}")
@@ -67,9 +84,7 @@ class Column:
         if self.cells.dtype != object:
             values, codes = np.unique(self.cells, return_inverse=True)
             return ["" if np.isnan(value) else spell(value) for value in values.tolist()], codes
-        positions: dict[str, int] = {}
-        codes = np.array([positions.setdefault(cell, len(positions)) for cell in self.cells])
-        return list(positions), codes
+        return _numbered(self.cells)
 
     @cached_property
     def holds_words(self) -> bool:

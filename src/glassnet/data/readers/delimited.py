@@ -124,7 +124,9 @@ def _parse(content: bytes, layout: Layout, as_text: list[bool]) -> list[pa.Chunk
 def _column(name: str, cells: pa.ChunkedArray, place: Callable[[int], str], layout: Layout) -> Column:
     if cells.type != pa.string():
         return Column(name, cells.to_numpy(), place)
-    return Column.of_text(name, np.asarray(cells).tolist(), place, layout.decimal_mark)
+    coded = cells.combine_chunks().dictionary_encode()
+    words = np.asarray(coded.dictionary).tolist()
+    return Column.of_words(name, words, coded.indices.to_numpy(), place, layout.decimal_mark)
 
 
 def _check_widths(rows: Iterator[tuple[int, Row]], width: int, source: str) -> None:
