@@ -30,6 +30,7 @@ export class Layers {
     this.results = [...results, ...(losses ? [losses] : [])].map((spec) => new Panel(compact(spec)));
     this.bars = report.probabilities && new Bars(report.classes);
     this.working = html("div", { class: "working" }, html("p", {}, INVITATION));
+    this.words = html("p", { class: "words" });
     const card = html(
       "aside",
       {},
@@ -40,6 +41,7 @@ export class Layers {
     this.element = section(
       "Layers",
       "The chosen sample at every stage, in order. Green outlines what the value under the pointer depends on.",
+      report.words.length > 0 && this.words,
       html("div", { class: "layers" }, panelRow([...this.panels, this.bars, ...this.results]), card),
     );
   }
@@ -48,7 +50,8 @@ export class Layers {
   show(sample) {
     this.sample = sample;
     for (const panel of [...this.panels, this.input, ...this.results]) panel.show(sample);
-    const { probabilities, samples } = this.report;
+    const { probabilities, samples, words } = this.report;
+    this.words.textContent = words[sample] ?? "";
     if (probabilities) this.bars?.draw(frameOf(probabilities, sample), samples[sample].truth);
     if (!this.traced) return;
     // Only a sequence's length can move a receptive field.

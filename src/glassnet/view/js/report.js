@@ -21,6 +21,7 @@ import { Weights } from "./weights.js";
  * @property {string[]} facts
  * @property {string[]} findings
  * @property {{ row: number, truth?: number, predicted?: number }[]} samples
+ * @property {string[]} words Each sample's letters or named cells, if the model knows them.
  * @property {import("./trace.js").Stage[]} stages
  * @property {string[]} classes
  * @property {PanelSpec | null} losses

@@ -77,7 +77,8 @@ export function summarise(values) {
  */
 export function brief(value, digits = 3) {
   if (!Number.isFinite(value)) return String(value).replace("Infinity", "inf");
-  if (Number.isInteger(value) && Math.abs(value) < 1e6) return String(value);
+  const isWhole = Number.isInteger(value) || Math.abs(value) >= 10 ** digits; // zeros would pass for true digits
+  if (isWhole && Math.abs(value) < 1e6) return String(Math.round(value));
   const rounded = Number(value.toPrecision(digits));
   return Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e6 ? rounded.toExponential() : String(rounded);
 }

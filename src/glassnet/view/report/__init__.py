@@ -18,6 +18,7 @@ from glassnet.view.report.stages import find_stages
 from glassnet.view.report.timeline import timeline_spec
 from glassnet.view.report.verdicts import Verdicts
 from glassnet.view.report.weights import weights_spec
+from glassnet.view.report.words import samples_in_words
 
 MOST_SAMPLES = 1000
 
@@ -70,6 +71,7 @@ def inspect(
             "findings": diagnose(model, stages if data.given else [], seen, verdicts.rows),
             **layers_spec(model, stages, data, batch, seen),
             **verdicts.spec(seen),
+            "words": samples_in_words(model, seen),
             **weights_spec(model.params, seen.gradients),
             "pad": pad_spec(model, stages, data, seen) if pad else None,
             "timeline": timeline_spec(model, stages, data, int(verdicts.rows[0])),
