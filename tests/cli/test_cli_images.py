@@ -20,8 +20,8 @@ def test_the_demo_writes_a_model_and_its_report(demo):
     assert (folder / "digits.html").read_text(encoding="utf-8").lower().startswith("<!doctype html>")
 
 
-def test_the_demos_model_reads_97_percent_of_the_full_test_set(glassnet, demo, shared):
-    scores = glassnet("evaluate --json", demo[0] / "digits.safetensors", shared / "data/mnist").json
+def test_the_demos_model_reads_97_percent_of_the_full_test_set(call, demo, shared):
+    scores = call("evaluate --json", demo[0] / "digits.safetensors", shared / "data/mnist").json
     assert scores["samples"] == 10_000 and scores["accuracy"] >= 0.97
 
 
@@ -52,16 +52,22 @@ def test_a_dark_digit_off_centre_on_grey_paper_is_read_and_shown(glassnet, demo)
     assert title.startswith("seven.jpg") and set(drawing[0]) == {"."} and "@" in "".join(drawing[5:9])
 
 
-def test_a_folder_of_coloured_images(glassnet):
+def test_large_images_get_a_network_that_pools_them_further(call):
+    np.savez("large.npz", x=np.random.default_rng(0).integers(0, 256, (4, 64, 80, 3), np.uint8), y=[0, 1, 0, 1])
+    call("train large.npz --epochs 1 -o m.safetensors")
+    assert gn.load("m.safetensors").params["fc1.weight"].shape == (120, 32 * 4 * 5)
+
+
+def test_a_folder_of_coloured_images(call):
     generator = np.random.default_rng(0)
     for channel, colour in enumerate(["red", "green"]):
         Path("fruit", colour).mkdir(parents=True)
         for number in range(12):
             pixels = generator.integers(0, 120, (8, 10, 3)) + 120 * (np.arange(3) == channel)
             Image.fromarray(pixels.astype(np.uint8)).save(f"fruit/{colour}/{number}.png")
-    glassnet("train fruit --net conv:4,pool --epochs 15 --rate 0.03 -o m.safetensors")
+    call("train fruit --net conv:4,pool --epochs 15 --rate 0.03 -o m.safetensors")
     Image.new("RGB", (90, 60), (60, 180, 60)).save("pear.jpg")
-    assert glassnet("predict m.safetensors pear.jpg").column() == ["green"]
+    assert call("predict m.safetensors pear.jpg").column() == ["green"]
 
 
 def test_arrays_of_sequences_with_a_target_at_each_step(call):

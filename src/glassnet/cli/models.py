@@ -99,8 +99,10 @@ def describe(schema: Schema) -> list[str]:
         lines.append(f"inputs: {schema.kind} of {len(schema.alphabet)} different letters")
     elif schema.kind == "numbers" and len(schema.shape) == 2:
         lines.append(f"inputs: {schema.shape[0] or 'any number of'} steps of {schema.shape[1]} numbers")
+    elif schema.columns:
+        lines.append(f"inputs: {'columns ' * (not schema.named)}{listing(schema.columns, 12)}")
     elif schema.kind:
-        lines.append(f"inputs: {listing(schema.columns, 20) or f'{schema.kind} of shape {tuple(schema.shape)}'}")
+        lines.append(f"inputs: {schema.kind} of shape {tuple(schema.shape)}")
     if schema.categories:
         lines.append(f"categories: {listing(f'{len(found)} of {name}' for name, found in schema.categories.items())}")
     if schema.classes:

@@ -48,11 +48,17 @@ def build(recipe: Recipe, samples: Samples, seed: int) -> gn.Model:
     if len(classes := samples.schema.classes) == 1:
         raise DataError(f"{samples.source}: has only the class {classes[0]!r}; training needs two or more")
     try:
-        model = _assemble(recipe or presets.DEFAULTS[_form(samples.schema)], samples, seed)
+        model = _assemble(recipe or _default(samples.schema), samples, seed)
     except GlassnetError as error:
         raise type(error)(f"--net: {error}") from None
     model.metadata |= samples.schema.to_metadata()
     return model
+
+
+def _default(schema: Schema) -> str:
+    form = _form(schema)
+    are_large = form == "images" and all(side and side >= presets.PHOTO_SIDE for side in schema.shape[1:])
+    return "photos" if are_large else presets.DEFAULTS[form]
 
 
 def _assemble(recipe: str | UserFunction, samples: Samples, seed: int) -> gn.Model:
