@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -58,7 +59,9 @@ class JaxInterpreter(Interpreter):
         return x
 
     def fold(self, x: Array, windows: Sequence[Window], shape: Shape) -> Array:
-        return transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
+        folded = transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
+        # On a CPU, XLA would compute a pool's gradient anew for each of its readers.
+        return lax.optimization_barrier(folded) if jax.default_backend() == "cpu" else folded
 
     def reduce_max(self, x: Array, axes: tuple[int, ...]) -> Array:
         if x.dtype != INT or math.prod(x.shape[axis] for axis in axes) > MOST_TAPS:
