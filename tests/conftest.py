@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-COSTLY_FIXTURES = ["walkthrough", "browser", "demo", "two_ranks", "cases"]
+COSTLY_FIXTURES = ["walkthrough", "browser", "demo", "two_ranks", "random_cases"]
 
 
 def pytest_configure(config):

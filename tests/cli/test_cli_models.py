@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx_peer import run_onnx
 
 import glassnet as gn
 
@@ -20,16 +21,16 @@ def raw(birds):
     return np.column_stack(columns).astype(np.float32)
 
 
-def test_kanns_digit_model_scores_what_kann_found(glassnet, shared):
+def test_kanns_digit_model_scores_what_kann_found(call, shared):
     case = shared / "kann/cases/trained-mnist-mlp"
-    scores = glassnet("evaluate --json", case.with_suffix(".kan"), shared / "data/mnist").json
+    scores = call("evaluate --json", case.with_suffix(".kan"), shared / "data/mnist").json
     assert scores["accuracy"] == pytest.approx(np.load(case.with_suffix(".npz"))["accuracy"], abs=1e-4)
     assert np.trace(scores["confusion"]) == round(10_000 * scores["accuracy"])
 
 
-def test_kanns_text_model_writes_the_words_of_its_text(glassnet, call, shared):
+def test_kanns_text_model_writes_the_words_of_its_text(call, shared):
     case = shared / "kann/cases/trained-textgen"
-    written = glassnet("generate --temperature 0.3 --length 200 --prefix", "the old", case.with_suffix(".kan")).out
+    written = call("generate --temperature 0.3 --length 200 --prefix", "the old", case.with_suffix(".kan")).out
     assert set(written.split()[:-1]) <= set(case.with_suffix(".txt").read_text().split()) and len(written) == 208
     assert call("evaluate --json", case.with_suffix(".kan"), case.with_suffix(".txt")).json["perplexity"] < 2
 
@@ -43,25 +44,22 @@ def test_a_kann_model_converts_and_trains_on(call, shared):
     assert call("evaluate more.safetensors mnist-sample --split train --json").json["loss"] < before
 
 
-def test_an_onnx_export_takes_raw_rows_and_comes_back_trainable(glassnet, call, birds):
-    import onnxruntime
-
+def test_an_onnx_export_takes_raw_rows_and_comes_back_trainable(call, birds):
     call(TRAIN)
-    glassnet("convert m.safetensors m.onnx")
-    session = onnxruntime.InferenceSession("m.onnx")
-    (found,) = session.run(None, {session.get_inputs()[0].name: raw(birds)})
+    call("convert m.safetensors m.onnx")
+    (found,) = run_onnx("m.onnx", [raw(birds)])
     np.testing.assert_allclose(found, probabilities(call("predict m.safetensors birds.csv -p")), atol=1e-5)
 
     original = call("evaluate m.safetensors birds.csv --json").json
-    imported = glassnet("evaluate m.onnx birds.csv --json").json
+    imported = call("evaluate m.onnx birds.csv --json").json
     assert imported["loss"] == pytest.approx(original["loss"], rel=1e-3) and imported["classes"] == original["classes"]
     more = call("train birds.csv --net m.onnx --test birds.csv --epochs 3 --json -o more.safetensors").json
     assert more["loss"] < original["loss"]
 
 
-def test_an_object_file_links_with_a_c_program(glassnet, call, birds):
+def test_an_object_file_links_with_a_c_program(call, birds):
     call(TRAIN)
-    glassnet("convert m.safetensors birds.o")
+    call("convert m.safetensors birds.o")
     Path("main.c").write_text(
         '#include <stdio.h>\n#include "birds.h"\n'
         "static _Alignas(64) char workspace[BIRDS_WORKSPACE_BYTES + 1];\n"
@@ -74,16 +72,16 @@ def test_an_object_file_links_with_a_c_program(glassnet, call, birds):
     np.testing.assert_allclose(np.array(found, float), expected, atol=1e-5)
 
 
-def test_convert_aims_at_another_machine_and_at_the_web(glassnet, call, birds):
+def test_convert_aims_at_another_machine_and_at_the_web(call, birds):
     call(TRAIN)
-    glassnet("convert m.safetensors arm.o --triple aarch64-linux-gnu --cpu cortex-a72")
+    call("convert m.safetensors arm.o --triple aarch64-linux-gnu --cpu cortex-a72")
     assert int.from_bytes(Path("arm.o").read_bytes()[18:20], "little") == 183  # ELF's number for AArch64
     call("convert m.safetensors m.wasm")
     assert Path("m.wasm").read_bytes().startswith(b"\0asm")
 
 
-def test_text_dumps_of_weights_both_ways(glassnet, call, demo, shared):
-    glassnet("convert", demo[0] / "digits.safetensors", "m.safetensors", "--weights", shared / "data/notebook-weights")
+def test_text_dumps_of_weights_both_ways(call, demo, shared):
+    call("convert", demo[0] / "digits.safetensors", "m.safetensors", "--weights", shared / "data/notebook-weights")
     assert call("evaluate m.safetensors --json", shared / "data/mnist").json["accuracy"] == pytest.approx(0.9912)
     call("convert m.safetensors dumps/")
     written, given = (np.loadtxt(f / "dump_fc2.bias.txt") for f in (Path("dumps"), shared / "data/notebook-weights"))
@@ -115,10 +113,10 @@ def test_a_model_without_a_loss_shows_its_outputs_and_gets_the_usual_loss(call):
     assert call("evaluate m.safetensors rows.csv --json").json["loss"] == pytest.approx(np.log(2))
 
 
-def test_reports_with_and_without_data(glassnet, call, birds, write_csv):
+def test_reports_with_and_without_data(call, birds, write_csv):
     call(f"{TRAIN} --report replay.html")
     write_csv("new.csv", **{name: birds[name] for name in ("mass", "beak", "island")})
-    glassnet("inspect m.safetensors birds.csv -o scored.html")
+    call("inspect m.safetensors birds.csv -o scored.html")
     call("inspect m.safetensors new.csv -o unlabelled.html")
     call("inspect m.safetensors -o bare.html")
     sizes = [Path(f"{name}.html").stat().st_size for name in ("replay", "scored", "unlabelled", "bare")]

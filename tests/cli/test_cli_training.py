@@ -40,10 +40,10 @@ def test_patience_stops_early_and_reports_the_kept_epoch(call, birds, write_csv)
     assert result.json["val_loss"] == pytest.approx(min(shown), abs=1e-4) != shown[-1]
 
 
-def test_a_layer_list_builds_what_it_says(glassnet):
+def test_a_layer_list_builds_what_it_says(glassnet, call):
     np.savez("a.npz", x=np.zeros((4, 3, 12, 12), np.float32), y=[0, 1, 0, 1])
     layers = "conv:4:5,batchnorm,pool,conv:6:3:2,tanh,dropout,7"
-    glassnet(f"train a.npz --net {layers} --backend numpy --epochs 1 -o m.safetensors")
+    call(f"train a.npz --net {layers} --backend numpy --epochs 1 -o m.safetensors")
     lines = glassnet("summary m.safetensors").out.splitlines()
     operators = "input conv2d batch_norm relu max_pool2d conv2d tanh dropout flatten dense relu dense"
     assert [line.split()[1] for line in lines[1:13]] == operators.split()
@@ -83,7 +83,8 @@ def test_a_network_from_a_function(glassnet, birds, function, layers):
 def test_a_whole_model_from_a_function_learns_the_files_names(call, birds):
     Path("nets.py").write_text(NETS)
     call(f"{TRAIN} --net nets.py:model")
-    assert set(call("predict m.safetensors birds.csv").column()) <= {"auk", "gull", "tern"}
+    names = call("predict m.safetensors birds.csv").column()
+    assert len(names) == 120 and set(names) <= {"auk", "gull", "tern"}
 
 
 def test_a_slip_in_a_function_gives_its_line(refused, birds):
@@ -93,9 +94,9 @@ def test_a_slip_in_a_function_gives_its_line(refused, birds):
     assert "body, whole, model" in refused(f"{TRAIN} --net nets.py")
 
 
-def test_a_saved_model_trains_on_with_a_layer_frozen(glassnet, call, birds):
+def test_a_saved_model_trains_on_with_a_layer_frozen(call, birds):
     first = call(f"{TRAIN} --json").json
-    more = glassnet("train birds.csv --net m.safetensors --freeze fc1 --epochs 3 --json -o more.safetensors").json
+    more = call("train birds.csv --net m.safetensors --freeze fc1 --epochs 3 --json -o more.safetensors").json
     before, after = gn.load("m.safetensors").params, gn.load("more.safetensors").params
     assert more["loss"] < first["loss"]
     assert [name for name in before if not np.array_equal(before[name], after[name])] == ["fc2.weight", "fc2.bias"]
@@ -106,7 +107,8 @@ HEEDING = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL);
 
 
 def interrupt(glassnet, line):
-    with glassnet.start(line, launcher=[sys.executable, "-c", HEEDING]) as process:
+    """The pipe is too small for a run's lines, so the run cannot end before the signal comes."""
+    with glassnet.start(line, launcher=[sys.executable, "-c", HEEDING], pipesize=4096) as process:
         next(line for line in process.stderr if line.startswith("epoch 2/"))
         process.send_signal(signal.SIGINT)
         err = process.stderr.read()
@@ -126,7 +128,7 @@ def test_a_resumed_run_equals_an_unbroken_one(glassnet, call, birds):
     call(f"{line} -o unbroken.safetensors")
     assert "--resume" in interrupt(glassnet, f"{line} --checkpoint run.safetensors -o m.safetensors")
     assert not Path("m.safetensors").exists()
-    resumed = glassnet(f"{line} --checkpoint run.safetensors --resume -o m.safetensors")
+    resumed = call(f"{line} --checkpoint run.safetensors --resume -o m.safetensors")
     assert "epoch 1/" not in resumed.err
     np.testing.assert_array_equal(weights(), weights("unbroken.safetensors"))
 

@@ -2,19 +2,16 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from formats.zoo import ZOO, assert_close, inputs_for, predictions
+from onnx_peer import run_onnx
 
 import glassnet as gn
 
 
 def run(path, xs):
     onnx.checker.check_model(path, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options)
-    return session.run(None, {entry.name: x for entry, x in zip(session.get_inputs(), xs, strict=True)})
+    return run_onnx(path, xs)
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -38,11 +35,11 @@ def test_an_export_opens_with_its_weights_and_metadata(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["images", "text"])
 def test_an_export_opens_with_its_loss_and_gradients(name, tmp_path):
-    model = ZOO[name]()
+    model = ZOO[name]().use("numpy")
     model.save(tmp_path / "m.onnx")
     (x,) = inputs_for(model)
     y = model.predict(x).argmin(-1)
-    gradients, again = model.gradients(x, y), gn.load(tmp_path / "m.onnx").gradients(x, y)
+    gradients, again = model.gradients(x, y), gn.load(tmp_path / "m.onnx", "numpy").gradients(x, y)
     assert_close([again[weight] for weight in gradients], list(gradients.values()))
 
 

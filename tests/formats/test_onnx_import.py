@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 import pytest
 from formats.zoo import assert_close, predictions
+from onnx_peer import run_onnx
 
 import glassnet as gn
 from glassnet.formats.onnx.reader import OPERATORS
@@ -87,7 +87,7 @@ def numbers(name, *shape):
 )
 def test_other_graphs_agree_with_onnx_runtime(body, tmp_path):
     path, x = written(tmp_path, body), np.random.default_rng(0).standard_normal((3, 2, 5, 6), np.float32)
-    assert_close(predictions(gn.load(path, "numpy"), [x]), onnxruntime.InferenceSession(path).run(None, {"x": x}))
+    assert_close(predictions(gn.load(path, "numpy"), [x]), run_onnx(path, [x]))
 
 
 @pytest.mark.parametrize(

@@ -14,31 +14,31 @@ SIMPLIFIED_AWAY = {"identity", "stop_gradient", "bounded"}
 
 
 @pytest.fixture(scope="module")
-def cases():
+def random_cases():
     return [random_case(seed) for seed in range(120)]
 
 
-def test_cases_reach_every_primitive(cases):
-    reached = {node.op.name for case in cases for node in everything(case.program.nodes)}
+def test_cases_reach_every_primitive(random_cases):
+    reached = {node.op.name for case in random_cases for node in everything(case.program.nodes)}
     assert reached == set(Primitive.all) - SIMPLIFIED_AWAY
 
 
-def test_cases_have_updates_short_batches_and_unequal_lengths(cases):
-    assert any(case.program.updates and case.rows > case.batch for case in cases)
-    assert any(case.rows % case.batch for case in cases)
-    assert any(case.lengths is not None and np.ptp(case.lengths) for case in cases)
+def test_cases_have_updates_short_batches_and_unequal_lengths(random_cases):
+    assert any(case.program.updates and case.rows > case.batch for case in random_cases)
+    assert any(case.rows % case.batch for case in random_cases)
+    assert any(case.lengths is not None and np.ptp(case.lengths) for case in random_cases)
 
 
-def test_programs_pass_the_checker(cases):
-    for case in cases:
+def test_programs_pass_the_checker(random_cases):
+    for case in random_cases:
         check_graph(case.program.nodes)
 
 
-def test_a_seed_repeats_its_case(cases):
+def test_a_seed_repeats_its_case(random_cases):
     again = random_case(7)
-    assert again.text == cases[7].text
-    assert_matches_oracle(cases[7], ArrayExecutable(cases[7].program, cases[7].batch))
-    np.testing.assert_equal(again.expected, cases[7].expected)
+    assert again.text == random_cases[7].text
+    assert_matches_oracle(random_cases[7], ArrayExecutable(random_cases[7].program, random_cases[7].batch))
+    np.testing.assert_equal(again.expected, random_cases[7].expected)
 
 
 def test_a_slightly_wrong_product_is_noticed(monkeypatch):

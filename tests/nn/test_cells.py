@@ -1,9 +1,9 @@
 """The recurrent layers against ONNX Runtime's, finite differences and the float64 interpreter."""
 
 import numpy as np
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper
+from onnx_peer import run_onnx
 
 import glassnet as gn
 from glassnet.backends.array import Interpreter
@@ -37,7 +37,7 @@ def by_onnx_runtime(kind, options, params, xs):
     ]
     graph = helper.make_graph([node], kind, inputs, [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    (y,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, given)
+    (y,) = run_onnx(model.SerializeToString(), given.values())
     return [y[:length, :, row].reshape(length, -1) for row, length in enumerate(lengths)]
 
 
