@@ -22,12 +22,12 @@ def _blocked(kernel: Kernel, machine: Machine) -> list[Kernel]:
         return [kernel]
     sizes = {x: kernel.footprint(x) // (machine.parts if kernel.split in x.axes else 1) for x in kernel.loads}
     smallest, largest = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
-    reused = all(volume(axis for axis in kernel.axes if axis not in x.axes) >= FEWEST_USES for x in sizes)
-    kept = sizes[smallest] if reused else sum(sizes.values()) if kernel.axes else 0
-    blocks = ceiling(kept, OWN_CACHE // 4) if kept > OWN_CACHE * 3 // 4 else 1
-
+    uses = {x: volume(axis for axis in kernel.axes if axis not in x.axes) for x in sizes}
     terms, rows = volume(kernel.reduced), [axis for axis in smallest.axes if axis in kernel.axes]
-    if reused and rows and terms <= 4 * FEWEST_TERMS:  # short sums stay whole, so that what follows can fuse
+    short = rows and terms <= 4 * FEWEST_TERMS and uses[smallest] >= FEWEST_USES
+    kept = sizes[smallest] if short or min(uses.values()) >= FEWEST_USES else sum(sizes.values()) * bool(kernel.axes)
+    blocks = ceiling(kept, OWN_CACHE // 4) if kept > OWN_CACHE * 3 // 4 else 1
+    if short:  # the sums stay whole, so that what follows can fuse
         return [_cut(kernel, max(rows, key=lambda axis: axis.room), blocks, machine.lanes, machine)]
     terms //= machine.parts if kernel.split in kernel.reduced else 1
     blocks = max(min(blocks, terms // FEWEST_TERMS), ceiling(terms, MOST_TERMS))
