@@ -23,7 +23,7 @@ from glassnet.graph.program import make_program
 X = np.random.default_rng(0).random((512, 300), np.float32)
 Y = X[:, :10].argmax(1)
 TRAIN = """
-import hashlib, multiprocessing, sys
+import hashlib, multiprocessing, os, sys
 import numpy as np, glassnet as gn
 
 def trained(_=None):
@@ -34,6 +34,8 @@ def trained(_=None):
     return hashlib.sha256(model.predict(data)).hexdigest()
 
 if __name__ == "__main__":
+    if "ONE_CORE" in os.environ:
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     print(trained())
     for method in sys.argv[1:]:
         with multiprocessing.get_context(method).Pool(1) as pool:
@@ -66,9 +68,8 @@ def test_children_that_are_forked_or_spawned_get_the_same_bits(tmp_path):
 
 
 def test_two_processes_fill_one_cache_and_one_core_gives_the_same_bits(tmp_path, entries):
-    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
     (tmp_path / "other").mkdir()
-    both = start(tmp_path, env=os.environ | {"PATH": ""}), start(tmp_path / "other", **one_core)
+    both = start(tmp_path, env=os.environ | {"PATH": ""}), start(tmp_path / "other", env=os.environ | {"ONE_CORE": "1"})
     first, second = (process.communicate(timeout=200)[0] for process in both)
     assert first == second != ""
     assert 1 < len(list(entries.iterdir())) < 5  # the same code has the same name in every process
