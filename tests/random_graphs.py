@@ -149,6 +149,8 @@ class _Draw(random.Random):
         y = self.values[-1]
         shown = [y, *self.choices(self.values, k=self.chance(0.3))]
         shown += self.choices([y > 0.25, gn.argmax(y, -1), gn.astype(y * 3.3, INT)], k=self.chance(0.3))
+        tied = {"softmax", "reduction"} <= set(names)  # a softmax has equal means, between which rounding decides
+        _require(not (tied and shown[-1].op.name == "argmax"))
         loss = self.loss(y)
         needed = topological([loss])
         sources = [x for x in self.sources if x in needed and self.chance(0.9)] if self.chance(0.85) else []

@@ -20,7 +20,7 @@ from glassnet.training.samples import BLOCK, Batch, Samples
 
 BULK = 256  # rows in a step, when the caller has no say
 BULK_STEPS = 16384  # and at most this many time steps in all of them
-CALL_WORK = 3 * 10**9  # operations in a native call, which one core does in some 30 ms
+CALL_WORK = 6 * 10**9  # operations in a native call, which one core does in some 50 ms
 POINTWISE = 16  # how much slower an operation is outside a contraction
 
 Piece = tuple[Batch, Sequence[np.ndarray]]  # the sizes of one call's data, and its results
@@ -100,8 +100,9 @@ class Computation:
         if time not in self._portions:
             room = room_for(time)
             roomy, fitting = (CALL_WORK // (1 + operations(self.nodes, 1, n, POINTWISE)) for n in (room, time))
-            step = max(1, min(BULK, BULK_STEPS // room, 2 ** (2 * roomy).bit_length()))
-            self._portions[time] = step, min(fitting // step, 32) * step or max(1, fitting)
+            step = max(1, min(BULK, BULK_STEPS // room, 2 ** roomy.bit_length()))
+            part = 2 ** max(0, fitting.bit_length() - 1)  # of a step; an odd one would leave kernels with slow rests
+            self._portions[time] = step, min(fitting // step, 32) * step or part
         return self._portions[time] if rows > 1 else (1, 1)
 
     def run(self, batch: Batch, step_rows: int, draw: int = 0, first_row: int = 0) -> Sequence[np.ndarray]:

@@ -105,7 +105,10 @@ class _Nest:
             yield from (Span(stop - rest, rest) for rest in rests)
             return
         sizes = rests | ({step} if max(lengths) >= step else set())
-        sizes = sizes if exact else {size - size % unit for size in sizes} - {0} | {unit}
+        if not exact:
+            sizes = {size - size % unit for size in sizes} - {0} | {unit}
+            if self.kernel.factors and unit == 1 and step >= 6 and len(sizes) == 2 and max(lengths) > 2 * step:
+                sizes.add(step // 2 - 1)  # single rows would each read all the weights again
         counter = Variable(code.constant(start))
         for size in sorted(sizes, reverse=True):
             fits: Callable[[], Value] = functools.partial(lambda size: counter.get() <= stop - size, size)
