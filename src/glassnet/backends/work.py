@@ -1,4 +1,4 @@
-"""An estimate of how much work a graph of primitives is."""
+"""Sizing up work: how much a graph of primitives is, and the room that it is given."""
 
 import math
 from collections.abc import Sequence
@@ -21,3 +21,8 @@ def operations(nodes: Sequence[Node], batch: int, time: int, pointwise: int = 1)
             elements = math.prod(concrete((*node.shape, *lost_dims(node)), batch, time))
             total += elements * (2 if node.op is contract else pointwise)
     return total
+
+
+def power_of_two(size: int) -> int:
+    """The least one that is not below `size`."""
+    return 1 << (size - 1).bit_length()

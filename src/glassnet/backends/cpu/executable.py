@@ -78,8 +78,7 @@ class CpuExecutable:
             arrays = tuple(map(self._pad, self.program.inputs, arrays))
         with self.lock:
             if self.seen != Cell.latest[0]:
-                self._fetch_cells()
-                self._lend_cells()  # first, so that an interrupt after the call loses nothing
+                self._take_cells()
             if rows >= self.fewest_shared_rows:
                 pool().wake(self.threads)
             self._run(self.address, (*arrays, *outputs), rows, time)
@@ -102,7 +101,7 @@ class CpuExecutable:
         padded[*map(slice, array.shape)] = array
         return padded
 
-    def _fetch_cells(self) -> None:
+    def _take_cells(self) -> None:
         first, self.seen = self.seen < 0, Cell.latest[0]
         stale = [cell for cell in self.views if self.versions.get(cell) != cell.version]
         for cell in stale:
@@ -110,6 +109,7 @@ class CpuExecutable:
             self.versions[cell] = cell.version
         if stale or first:
             self._prepare(self.address)
+        self._lend_cells()  # before the call, so that an interrupt after it loses nothing
 
     def _lend_cells(self) -> None:
         for cell in self.program.updates:
@@ -119,8 +119,7 @@ class CpuExecutable:
     def snapshot(self) -> Callable[[], None]:
         with self.lock:
             if self.seen != Cell.latest[0]:
-                self._fetch_cells()
-                self._lend_cells()
+                self._take_cells()
             saved, versions = self.spare.pop() if self.spare else np.empty_like(self.weights), dict(self.versions)
             saved[:] = self.weights
 

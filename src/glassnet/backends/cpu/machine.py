@@ -4,6 +4,7 @@ import itertools
 from typing import Any, NamedTuple
 
 from glassnet.backends.cpu.expressions import Axis
+from glassnet.backends.work import power_of_two
 
 # Sizes that most cores of the last ten years have room for. Plans are not sensitive to them.
 LINE = 64
@@ -28,7 +29,7 @@ class Machine(NamedTuple):
 
     def width(self, size: int) -> int:
         """The lanes of the vectors that run along an axis of this size."""
-        return min(self.lanes, 1 << (size - 1).bit_length())
+        return min(self.lanes, power_of_two(size))
 
     def vectors(self, size: int) -> int:
         return ceiling(size, self.lanes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -102,8 +102,11 @@ class Pieces:
     """Kernels that take `size` samples at a time through them all, each along the batch axis that `axes` gives."""
 
     size: int
-    body: Sequence[Kernel]
-    axes: dict[Kernel, Axis] = field(default_factory=dict)
+    axes: dict[Kernel, Axis]
+
+    @property
+    def body(self) -> list[Kernel]:
+        return list(self.axes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 from glassnet.backends.array import Array
 from glassnet.backends.jax.channels_last import channels_last
 from glassnet.backends.jax.interpreter import JaxInterpreter
+from glassnet.backends.work import power_of_two
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
 from glassnet.graph.program import Program, by_rows, everything, mixes_samples
@@ -39,13 +40,13 @@ class JaxExecutable:
         self.compiled = jax.jit(steps, static_argnums=(0, 1), donate_argnums=2)
 
     def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> list[np.ndarray]:
-        program, room = self.program, _power_of_two(time) if self.ragged else time
+        program, room = self.program, power_of_two(time) if self.ragged else time
         self._fetch_changes()
         fixed = [self.values[cell] for cell in self.fixed]
         placed = [self._placed(x, array, room) for x, array in zip(program.inputs, arrays, strict=True)]
         pending = []
         for first, steps, size in self._dispatches(rows):
-            capacity = min(_power_of_two(size), self.batch) if self.pads_rows else size
+            capacity = min(power_of_two(size), self.batch) if self.pads_rows else size
             inputs = [self._part(x, array, first, steps, size, capacity) for x, array in zip(program.inputs, placed)]
             changing = [self.values[cell] for cell in program.updates]
             changing, outputs = self.compiled(capacity, room, changing, fixed, inputs, steps)
@@ -142,10 +143,6 @@ def _steps(
 @jax.jit
 def _copies(arrays: list[Array]) -> list[Array]:
     return [jnp.copy(array) for array in arrays]
-
-
-def _power_of_two(size: int) -> int:
-    return 1 << (size - 1).bit_length()
 
 
 def _padded(array: np.ndarray, sizes: Sequence[int]) -> np.ndarray:

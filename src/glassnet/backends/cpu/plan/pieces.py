@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from glassnet.backends.cpu.expressions import Axis, Buffer, volume
 from glassnet.backends.cpu.machine import FLOAT_BYTES, OWN_CACHE, Machine, ceiling
 from glassnet.backends.cpu.statements import Kernel, Pieces, Stage, Statement, kernels, read, written
+from glassnet.backends.work import power_of_two
 
 FEWEST_USES = 128  # of each weight within a piece, or fetching the weights would show
 MOST_NEEDED = 8  # a kernel that needs more samples for that takes the whole batch
@@ -67,7 +68,7 @@ class _Runs:
         if written(run).isdisjoint(read(run)) or 2 * size > share:
             self.result += run
         else:
-            self.result.append(Pieces(size, list(run), run))
+            self.result.append(Pieces(size, run))
             inside, made = Counter(x.buffer for x, _, axis in accesses if x.dimension(axis) is not None), written(run)
             for x, _, axis in accesses:
                 buffer, d = x.buffer, x.dimension(axis)
@@ -82,7 +83,7 @@ class _Runs:
 def _fewest_samples(kernel: Kernel, axis: Axis) -> int:
     weights = max((kernel.footprint(x) // FLOAT_BYTES for x in kernel.accesses if axis not in x.axes), default=0)
     needed = ceiling(FEWEST_USES * weights * axis.room, volume(kernel.axes + kernel.reduced)) if kernel.factors else 1
-    return 1 << (max(1, needed) - 1).bit_length()
+    return power_of_two(max(1, needed))
 
 
 def _depends(statement: Statement, earlier: Sequence[Statement]) -> bool:

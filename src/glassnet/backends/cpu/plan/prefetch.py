@@ -43,7 +43,7 @@ def _within_pieces(pieces: Pieces, machine: Machine) -> Pieces:
     }
     hosts = _hosts(pieces.body, listings, machine, lambda _: pieces.size, math.inf)
     axes = {hosts.get(kernel, kernel): axis for kernel, axis in pieces.axes.items()}
-    return Pieces(pieces.size, list(axes), axes)
+    return Pieces(pieces.size, axes)
 
 
 def _hosts(
