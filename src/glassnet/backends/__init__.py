@@ -16,8 +16,13 @@ GPU_OPERATIONS = 10**9  # in a step; a smaller one takes a CPU only a few millis
 
 
 class Executable(Protocol):
-    def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> Sequence[np.ndarray]:
-        """One step for each batch of `rows`. The arrays must be contiguous, and of the inputs' types and shapes."""
+    def run(
+        self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()
+    ) -> Sequence[np.ndarray]:
+        """One step for each batch of `rows`. The arrays must be contiguous, and of the inputs' types and shapes.
+
+        The first outputs are written `into` those arrays, if their sizes depend on neither batch nor time.
+        """
 
     def snapshot(self) -> Callable[[], None]:
         """A function that puts the cells that this program updates back to their present values."""

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -205,7 +206,9 @@ class ArrayExecutable:
     def __init__(self, program: Program, batch: int, precision: str = FLOAT) -> None:
         self.program, self.batch, self.precision = program, batch, precision
 
-    def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> list[np.ndarray]:
+    def run(
+        self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()
+    ) -> list[np.ndarray]:
         program, steps = self.program, []
         for step, first in enumerate(range(0, rows, self.batch)):
             given = {
@@ -218,7 +221,7 @@ class ArrayExecutable:
                 cell.value = value
             steps.append(values)
         joins: Any = [np.concatenate if by_rows(x) else np.stack for x in program.outputs]
-        return [join(values) for join, values in zip(joins, zip(*steps))]
+        return [join(values, out=out) for join, values, out in zip_longest(joins, zip(*steps), into)]
 
     def snapshot(self) -> Callable[[], None]:
         saved = {cell: cell.value for cell in self.program.updates}

@@ -70,9 +70,13 @@ class CpuExecutable:
     def _room(self, node: Node) -> tuple[int, ...]:
         return concrete(_own(node), self.batch, self.time)
 
-    def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> Sequence[np.ndarray]:
+    def run(
+        self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()
+    ) -> Sequence[np.ndarray]:
         steps = -(-rows // self.batch)
         outputs = [np.empty((rows if each else steps, *shape), dtype) for each, shape, dtype in self.outputs]
+        if into:
+            outputs[: len(into)] = into
         padded = self.strided_by_batch or (time != self.time and self.strided_by_time)
         if padded:
             arrays = tuple(map(self._pad, self.program.inputs, arrays))

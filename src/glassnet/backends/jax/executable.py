@@ -39,7 +39,9 @@ class JaxExecutable:
         steps = functools.partial(_steps, program, self.fixed, self.loop)
         self.compiled = jax.jit(steps, static_argnums=(0, 1), donate_argnums=2)
 
-    def run(self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1) -> list[np.ndarray]:
+    def run(
+        self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()
+    ) -> list[np.ndarray]:
         program, room = self.program, power_of_two(time) if self.ragged else time
         self._fetch_changes()
         fixed = [self.values[cell] for cell in self.fixed]
@@ -55,7 +57,8 @@ class JaxExecutable:
         self._lend()
         return [  # only here does the host wait
             np.concatenate(
-                [_cropped(y, np.asarray(outputs[place])[:steps], size, time) for outputs, steps, size in pending]
+                [_cropped(y, np.asarray(outputs[place])[:steps], size, time) for outputs, steps, size in pending],
+                out=into[place] if place < len(into) else None,
             )
             for place, y in enumerate(program.outputs)
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -24,6 +25,19 @@ from glassnet.training.fitting.trainer import Capacity, Trainer
 if TYPE_CHECKING:
     from glassnet.training.model import Model
 
+LINE = 16  # floats in a line of the cache
+
+
+class Message:
+    """What ranks add up: one flat array, which a step's outputs are written straight into."""
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        sizes = [math.prod(shape) for shape in shapes]
+        *starts, end = itertools.accumulate((-(-size // LINE) * LINE for size in sizes), initial=0)
+        memory = np.zeros(end + LINE, np.float32)
+        self.flat = memory[-memory.ctypes.data // memory.itemsize % LINE :][:end]
+        self.parts = [self.flat[at : at + size].reshape(1, *shape) for at, size, shape in zip(starts, sizes, shapes)]
+
 
 class SharedTrainer(Trainer):
     """One program applies the summed gradient of the step before, and then finds this rank's part of the next.
@@ -43,6 +57,8 @@ class SharedTrainer(Trainer):
     def finish(self, tallies: list[Node], statistics: dict[Node, Node], optimizer: Optimizer) -> Computation:
         self.pending, self.live = (placeholder(Type((), BOOL)) for _ in range(2))
         self.summed = [placeholder(weight.type) for weight in self.weights]
+        shapes = [()] * len(tallies) + [concrete(weight.shape, 1, 1) for weight in self.weights]
+        self.messages = Message(shapes), Message(shapes)  # a step reads one and writes the other
         self.totals = [placeholder(Type((), FLOAT), per_step=True) for _ in range(self.costs)]
         means, shares = tallies[::2], tallies[1::2]
         self.weigher = self.computed(shares[: self.costs], {})  # run on whole batches, it gives the totals
@@ -65,15 +81,13 @@ class SharedTrainer(Trainer):
         totals = self.weigher.executable(*capacity).run(self.weigher.arguments(capacity.ragged, given), rows, time)
         stepwise = {x: given[x] for x in (self.context.key, self.context.first_row) if x in given}
         stepwise |= {x: np.maximum(total, np.float32(1e-30)) for x, total in zip(self.totals, totals)}
-        shapes = [concrete(weight.shape, 1, 1) for weight in self.weights]
-        ends = np.cumsum([self.tallies, *map(math.prod, shapes)])
-        flat = np.zeros(ends[-1], np.float32)
-        mine = given | {x: flat[a:b].reshape(shape) for x, a, b, shape in zip(self.summed, ends, ends[1:], shapes)}
+        mine, executable = dict(given), self.computation.executable(*self.own(capacity))
         batches = np.split(given[self.order][:rows], range(capacity.batch, rows, capacity.batch))
         tallies = np.empty((self.tallies, len(batches)), np.float32)
 
         def advance(step: int, part: slice) -> Sequence[np.ndarray] | None:
             """Apply the step before, and take some rows of this one. With none, a stand-in row is thrown away."""
+            read, written = self.messages[step % 2 - 1], self.messages[step % 2]
             before, step = slice(max(step - 1, 0), max(step, 1)), min(step, len(batches) - 1)
             order = batches[step][part]
             live = bool(given[self.lengths][order].any() if capacity.ragged else len(order))
@@ -83,24 +97,24 @@ class SharedTrainer(Trainer):
             mine.update({x: given[x][part] for x in self.carried.before if by_rows(x)})
             mine[self.order], mine[self.live] = batches[step][part], np.array(live)
             mine[self.context.first_row] = np.array([part.start], np.int32)
-            results = Trainer.run(self, self.own(capacity), mine, len(mine[self.order]), time)
+            mine.update({x: total[0, ...] for x, total in zip(self.summed, read.parts[self.tallies :])})
+            arguments = self.computation.arguments(capacity.ragged, mine)
+            results = executable.run(arguments, len(mine[self.order]), time, written.parts)
             mine[self.pending] = np.array(True)
-            return results if len(order) else None
+            if not live:
+                written.flat.fill(0)
+            return results[len(written.parts) :] if len(order) else None
 
         mine[self.pending] = np.array(False)
         self.ranks.share(None)  # a rank that failed since the last call says so now
         with self.ranks.in_step():
             for step, batch in enumerate(batches):
-                results = advance(step, self.ranks.part(len(batch)))
-                if results is not None and mine[self.live]:
-                    np.concatenate([array.ravel() for array in results[: self.tallies + len(shapes)]], out=flat)
-                else:
-                    flat.fill(0)
-                self.ranks.sum_in_place(flat)
-                tallies[:, step] = flat[: self.tallies]
+                states, message = advance(step, self.ranks.part(len(batch))), self.messages[step % 2]
+                self.ranks.sum_in_place(message.flat)
+                tallies[:, step : step + 1] = message.parts[: self.tallies]
             advance(len(batches), slice(0, 0))
         tallies[::2] /= np.maximum(tallies[1::2], 1e-30)
-        return [*tallies, *self._whole_states(results and results[self.tallies + len(shapes) :])]
+        return [*tallies, *self._whole_states(states)]
 
     def _whole_states(self, own: Sequence[np.ndarray] | None) -> list[np.ndarray]:
         of_ranks = [states for states in self.ranks.share(own) if states]
