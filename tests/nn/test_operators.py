@@ -108,6 +108,21 @@ def test_pools(rank, seed, normal):
     close(average(x, *options, count_padding=False), reduced(x) / reduced(np.ones_like(x)), 1e-5, 1e-6)
 
 
+@pytest.mark.parametrize("bias_shape", [(1, 4, 1, 1), (2, 1, 1, 1), (1, 4, 7, 1), (1, 1, 1, 6), (6,)])
+def test_a_pool_of_a_biased_convolution(bias_shape, normal):
+    """Only a bias that is level within a window may be added after the pool."""
+
+    def theirs(x, weight, bias):
+        y = jax.nn.relu(lax.conv(x, weight, (1, 1), "VALID") + bias.reshape((1,) * (4 - bias.ndim) + bias.shape))
+        return lax.reduce_window(y, -np.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "SAME")
+
+    assert_same_function(
+        lambda all_: gn.max_pool2d(gn.relu(gn.conv2d(*all_[:2]) + all_[2]), 2, padding="same"),
+        lambda all_: theirs(*all_),
+        (normal(2, 3, 9, 8), normal(4, 3, 3, 3), normal(*bias_shape)),
+    )
+
+
 def test_a_pool_strides_by_its_size_and_rounds_down():
     np.testing.assert_array_equal(gn.max_pool1d(np.arange(7).reshape(1, 7, 1), 3).ravel(), [2, 5])
 

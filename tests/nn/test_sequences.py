@@ -36,6 +36,7 @@ NETWORKS = {
     "convolution": lambda x: gn.Conv1d(2, 2)(gn.Conv1d(4, 3, padding="same", dilation=2)(x)),
     "strided same": lambda x: gn.Conv1d(4, 4, stride=3, padding="same")(x),
     "max pool": lambda x: gn.max_pool1d(gn.max_pool1d(x, 3, 2, "same"), 2),
+    "pooled convolution": lambda x: gn.max_pool1d(gn.relu(gn.Conv1d(4, 2)(x)), 3, 2, "same"),
     "average pool": lambda x: gn.avg_pool1d(gn.avg_pool1d(x, 3, 1, 1, count_padding=False), 2, padding="same"),
     "pool then cell": lambda x: gn.GRU(3, reverse=True)(gn.max_pool1d(x, 2))[:, 0],
     "merged": lambda x: gn.Dense(2)(x.reshape(-1, 3)).reshape(*x.shape[:2], 2),

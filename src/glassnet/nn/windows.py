@@ -146,8 +146,13 @@ def _pooled(x: Node, windows: tuple[Window, ...], padding: Padding, fill: float)
 
 
 def _max_pool(x: Node, windows: tuple[Window, ...], padding: Padding) -> Node:
-    if x.op is elementwise.relu:  # the two commute, and after pooling there is less to do
+    # A relu and a bias keep the order within a window, and after pooling they and their gradients have less to do.
+    if x.op is elementwise.relu:
         return elementwise.relu(_max_pool(x.inputs[0], windows, padding))
+    if x.op is elementwise.add and x.inputs[0].op is contract and x.inputs[0].shape == x.shape:
+        product, bias = x.inputs
+        if bias.ndim == x.ndim == len(windows) + 2 and all(bias.shape[window.axis] == 1 for window in windows):
+            return _max_pool(product, windows, padding) + bias
     patches, taps = _pooled(x, windows, padding, -np.inf)
     return reduce_max(patches, axes=taps)
 
