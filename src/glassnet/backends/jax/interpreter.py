@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -44,6 +43,16 @@ class JaxInterpreter(Interpreter):
     def erf(self, x: Array) -> Array:
         return lax.erf(x)
 
+    def assemble(
+        self, *pieces: Array, shape: Shape, starts: Sequence[Shape], steps: Sequence[int], fill: float
+    ) -> Array:
+        whole = self.sizes(shape)
+        cut = {axis for piece in pieces for axis, size in enumerate(piece.shape) if size != whole[axis]}
+        if len(cut) == 1 and set(steps) == {1} and sum(piece.size for piece in pieces) == math.prod(whole):
+            ordered = sorted(zip(map(self.sizes, starts), pieces), key=lambda placed: placed[0])
+            return jnp.concatenate([piece for _, piece in ordered], cut.pop())
+        return super().assemble(*pieces, shape=shape, starts=starts, steps=steps, fill=fill)
+
     def written(self, whole: Array, index: Any, part: Array) -> Array:
         if all(span.step == 1 for span in index):
             return lax.dynamic_update_slice(whole, part, [span.start for span in index])
@@ -52,16 +61,16 @@ class JaxInterpreter(Interpreter):
     def unfold(self, x: Array, windows: Sequence[Window]) -> Array:
         if any(window.stride != window.size or window.dilation != 1 for window in windows):
             return super().unfold(x, windows)
-        for window in windows:  # they lie side by side, as a pool's do
+        # They lie side by side, as a pool's do. XLA can cancel one transpose, but not one for each window.
+        for window in sorted(windows, reverse=True):
             axis, count = window.axis, x.shape[window.axis] // window.size
             x = lax.slice_in_dim(x, 0, count * window.size, axis=axis)
-            x = jnp.moveaxis(x.reshape(*x.shape[:axis], count, window.size, *x.shape[axis + 1 :]), axis + 1, -1)
-        return x
+            x = x.reshape(*x.shape[:axis], count, window.size, *x.shape[axis + 1 :])
+        taps = [window.axis + sum(other.axis <= window.axis for other in windows) for window in windows]
+        return jnp.moveaxis(x, taps, range(-len(windows), 0))
 
     def fold(self, x: Array, windows: Sequence[Window], shape: Shape) -> Array:
-        folded = transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
-        # On a CPU, XLA would compute a pool's gradient anew for each of its readers.
-        return lax.optimization_barrier(folded) if jax.default_backend() == "cpu" else folded
+        return transposed(lambda whole: self.unfold(whole, windows), self.sizes(shape), x)
 
     def reduce_max(self, x: Array, axes: tuple[int, ...]) -> Array:
         if x.dtype != INT or math.prod(x.shape[axis] for axis in axes) > MOST_TAPS:
