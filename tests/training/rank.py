@@ -18,9 +18,18 @@ def dropout_clipping_and_early_stopping(**options):
     )
 
 
-def sequences_in_windows(**options):
-    model = tagger(threads=1)
+def sequences_in_windows(backend="cpu", **options):
+    model = tagger(threads=1, backend=backend)
     return model, model.fit(*texts(), epochs=2, batch_size=5, window=4, optimizer=gn.SGD(0.5, 0.9), **options)
+
+
+def through_numpy(**options):
+    return sequences_in_windows("numpy", **options)
+
+
+def through_jax(**options):
+    model = classifier(0.3, backend="jax")
+    return model, model.fit(*points(33), epochs=2, batch_size=16, **options)
 
 
 def costs_with_unlike_weights(**options):
@@ -32,7 +41,13 @@ def costs_with_unlike_weights(**options):
     return model, model.fit(batches, epochs=2, optimizer=gn.SGD(0.3), **options)
 
 
-AS_ONE_PROCESS = [dropout_clipping_and_early_stopping, sequences_in_windows, costs_with_unlike_weights]
+AS_ONE_PROCESS = [
+    dropout_clipping_and_early_stopping,
+    sequences_in_windows,
+    through_numpy,
+    through_jax,
+    costs_with_unlike_weights,
+]
 
 
 def batch_norm(**options):

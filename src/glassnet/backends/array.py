@@ -219,7 +219,7 @@ class ArrayExecutable:
             values = interpreter.evaluate([*program.outputs, *program.updates.values()], given)
             for cell, value in zip(program.updates, values[len(program.outputs) :]):
                 cell.value = value
-            steps.append(values)
+            steps.append(values[: len(program.outputs)])
         joins: Any = [np.concatenate if by_rows(x) else np.stack for x in program.outputs]
         return [join(values, out=out) for join, values, out in zip_longest(joins, zip(*steps), into)]
 
