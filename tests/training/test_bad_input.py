@@ -148,3 +148,48 @@ def test_sequences_in_an_array_of_objects_train():
     x, y = texts()
     boxed = [np.array(each, dtype=object) for each in (x, y)]
     assert tagger().evaluate(*boxed) == tagger().evaluate(x, y)
+
+
+def quantised(x):
+    return gn.mean(gn.Embedding(4, 2)(gn.astype(x[..., 0] * 2, "int32")), 1)
+
+
+def counted_in_a_loop(x):
+    table = gn.Embedding(4, 2)
+
+    def step(total, element):
+        total = total + gn.astype(element[:, 0] * 2, "int32")
+        return total, table(total)
+
+    return gn.mean(gn.scan(step, gn.astype(x[:, 0, 0] * 0, "int32"), x)[1], 1)
+
+
+@pytest.mark.parametrize("network", [quantised, counted_in_a_loop])
+def test_a_computed_token_out_of_range_is_refused(network, backend):
+    x = gn.Input((None, 1))
+    model = gn.Model(x, network(x), loss="cross_entropy", backend=backend)
+    good = [np.full((length, 1), 0.5) for length in (3, 1, 2)]
+    assert model.predict(good).shape == (3, 2)
+    model.fit(good, [0, 1, 0], batch_size=2, verbose=False)
+    before, steps = dict(model.params), model.steps
+    for value, token in (2.0, 4), (-0.5, -1):
+        bad = [*good, np.full((1, 1), value)]
+        with pytest.raises(gn.DataError, match=f"lie in 0..3, got token {token}"):
+            model.predict(bad)
+        with pytest.raises(gn.DataError, match=f"got token {token}"):
+            model.step(bad, [0, 1, 0, 1])
+    assert_same_weights(model, before)
+    assert model.steps == steps
+
+
+def test_what_lies_past_a_sequences_end_is_no_bad_token(backend):
+    x = gn.Input((None, 1))
+    model = gn.Model(x, counted_in_a_loop(1.5 - x) + quantised(2 - x), backend=backend)
+    assert np.isfinite(model.predict([np.full((1, 1), 0.5), np.full((9, 1), 1.5)])).all()
+
+
+def test_jit_refuses_a_computed_index_out_of_range(backend):
+    pick = gn.jit(lambda table, x: table[gn.astype(x * 2, "int32")], backend)
+    assert pick(np.arange(3), np.array([1.0, -0.5])).tolist() == [2, 2]
+    with pytest.raises(gn.DataError, match="got index 3"):
+        pick(np.arange(3), np.array([1.0, 1.5]))

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from glassnet.backends.array import ArrayExecutable
+from glassnet.backends.watching import Watching
 from glassnet.backends.work import operations
 from glassnet.errors import GlassnetError
 from glassnet.graph.program import Program
@@ -63,14 +65,16 @@ def compile_program(
     ragged: bool = False,
 ) -> Executable:
     """An executable for steps of up to `batch` rows, and sequences of up to `time`, whose lengths may be `ragged`."""
-    backend = choose(backend, program, batch, time)
+    executable = _compiled(program, choose(backend, program, batch, time), threads, batch, time, ragged)
+    return Watching(executable, program.watched) if program.watched else executable
+
+
+def _compiled(program: Program, backend: str, threads: int | None, batch: int, time: int, ragged: bool) -> Executable:
     if backend == "jax":
         from glassnet.backends.jax.executable import JaxExecutable
 
         return JaxExecutable(program, batch, ragged)
     if backend == "numpy":
-        from glassnet.backends.array import ArrayExecutable
-
         return ArrayExecutable(program, batch)
     from glassnet.backends.cpu.executable import CpuExecutable
 

@@ -6,15 +6,15 @@ from functools import cached_property
 
 from glassnet.errors import GlassnetError
 from glassnet.graph.cell import Cell
-from glassnet.graph.elementwise import bounded
+from glassnet.graph.indices import watch_indices
 from glassnet.graph.lengths import honour_lengths
-from glassnet.graph.loop import parts, scan, share_loops
-from glassnet.graph.node import FLOAT, Node, rebuild, topological
+from glassnet.graph.loop import scan, share_loops
+from glassnet.graph.node import Node, topological
 from glassnet.graph.primitive import input_, param
 from glassnet.graph.reductions import lost_dims
 from glassnet.graph.simplify import simplify
 from glassnet.graph.sizes import BATCH, Dim, Size, has_batch
-from glassnet.graph.structure import reshape, slice_, transpose
+from glassnet.graph.structure import slice_
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Program:
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
     updates: Mapping[Cell, Node]
+    watched: tuple[Node, ...] = ()  # the demands on indices whose extremes are the last outputs
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -43,13 +44,20 @@ def make_program(
     outputs: Sequence[Node],
     updates: Mapping[Node, Node] | None = None,
     lengths: Node | None = None,
+    watch: bool = False,
 ) -> Program:
-    """Finish lowered, differentiated primitives. With `lengths`, each sample has a time axis of its own."""
+    """Finish lowered, differentiated primitives. With `lengths`, each sample has a time axis of its own.
+
+    With `watch`, an index that cannot be checked ahead is refused after the run. Without, it is clamped.
+    """
     updates = updates or {}
     nodes = share_loops([*outputs, *updates.values()])
+    nodes, watches = watch_indices(nodes) if watch else (nodes, [])
+    count = len(outputs) + 2 * len(watches)
+    nodes[len(outputs) : len(outputs)] = [extreme for each in watches for extreme in each.extremes]
     nodes = simplify(honour_lengths(nodes, lengths) if lengths is not None else nodes)
-    changed = {x.attrs["cell"]: new for x, new in zip(updates, nodes[len(outputs) :])}
-    program = Program(tuple(inputs), tuple(nodes[: len(outputs)]), changed)
+    changed = {x.attrs["cell"]: new for x, new in zip(updates, nodes[count:])}
+    program = Program(tuple(inputs), tuple(nodes[:count]), changed, tuple(each.check for each in watches))
     for node in program.nodes:
         if node.op is input_ and node not in program.inputs:
             raise GlassnetError(f"the result depends on an input of shape {node.shape} that is given no value")
@@ -78,25 +86,6 @@ def combines_rows(outputs: Sequence[Node]) -> bool:
     return any(
         any(map(has_batch, lost_dims(node))) or sum(map(has_batch, node.shape)) > 1 for node in everything(outputs)
     )
-
-
-def index_checks(outputs: Sequence[Node]) -> list[Node]:
-    """The demands on labels and tokens that can be checked before running, as they need no weights."""
-    checks = []
-    for node in topological(outputs):
-        if node.op is bounded:
-            checks.append(node)
-        elif node.op is scan:
-            body = node.attrs["body"]
-            sequences = dict(zip(parts(body.inputs, node.attrs)[1], parts(node.inputs, node.attrs)[1]))
-            inner = [check for check in index_checks(body.outputs) if check.inputs[0] in sequences]
-            checks += [rebuild(check, [sequences[check.inputs[0]]]) for check in inner]
-    return [check for check in checks if all(map(_is_known_ahead, topological([check])))]
-
-
-def _is_known_ahead(node: Node) -> bool:
-    """Floats may be moved about, but arithmetic on them could round otherwise in the check than in the run."""
-    return node.dtype != FLOAT or node.op in (input_, reshape, slice_, transpose)
 
 
 def shortest_time(outputs: Sequence[Node]) -> int:

@@ -12,10 +12,11 @@ import numpy as np
 from glassnet.backends import check_choice, compile_program
 from glassnet.backends.array import check_inputs
 from glassnet.graph import trees
+from glassnet.graph.indices import index_checks
 from glassnet.graph.node import Node, Type, topological
 from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.primitive import constant, native, placeholder
-from glassnet.graph.program import index_checks, make_program
+from glassnet.graph.program import make_program
 from glassnet.nn.define import fresh_keys
 from glassnet.nn.signature import Matcher, matcher
 
@@ -80,7 +81,7 @@ def _compile(f: Callable[[], Any], inputs: list[Node], backend: str | None, thre
         if context.key in topological(lowered):
             own.feeds[context.key] = lambda: np.array([next(fresh_keys)], np.int32)
         checks, updates = index_checks(lowered), dict(zip(own.updates, lowered[len(outputs) :]))
-        program = make_program([*inputs, *own.feeds], lowered[: len(outputs)], updates)
+        program = make_program([*inputs, *own.feeds], lowered[: len(outputs)], updates, watch=True)
     execute, nest = compile_program(program, backend, threads).run, trees.builder(structure)
     feeds, only_step = list(own.feeds.values()), operator.itemgetter((0, ...))
 

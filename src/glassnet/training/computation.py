@@ -11,10 +11,11 @@ from glassnet.backends import Executable, compile_program
 from glassnet.backends.array import check_inputs
 from glassnet.backends.work import operations
 from glassnet.errors import DataError
+from glassnet.graph.indices import index_checks
 from glassnet.graph.node import INT, Node, Type, topological
 from glassnet.graph.operator import Lowering
 from glassnet.graph.primitive import input_, placeholder
-from glassnet.graph.program import Program, by_rows, index_checks, make_program, mixes_samples, shortest_time
+from glassnet.graph.program import Program, by_rows, make_program, mixes_samples, shortest_time
 from glassnet.graph.sizes import BATCH, has_time
 from glassnet.training.samples import BLOCK, Batch, Samples
 
@@ -66,8 +67,8 @@ class Computation:
         if ragged not in self._programs:
             inputs = list(dict.fromkeys(self.inputs + _inputs(topological([self.lengths])) * ragged))
             with Lowering().active():
-                program = make_program(inputs, self.outputs, self.updates, self.lengths if ragged else None)
-            self._programs[ragged] = program
+                lengths = self.lengths if ragged else None
+                self._programs[ragged] = make_program(inputs, self.outputs, self.updates, lengths, watch=True)
         return self._programs[ragged]
 
     def executable(self, ragged: bool, batch: int, time: int) -> Executable:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 import numpy as np
 
 from glassnet import backends
-from glassnet.errors import GlassnetError, TrainingError
+from glassnet.errors import DataError, GlassnetError, TrainingError
 from glassnet.graph.node import Node
 from glassnet.graph.sizes import TIME, concrete
 from glassnet.nn.define import whole
@@ -180,7 +180,7 @@ class Stepper:
             within = Place(place.batches, next_window, of_one_step(trainer.carried.after, states))
             self.place = within if next_window else Place(place.batches + count)
             self.undo.append(Call(replay, count, self._version()))
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, DataError):
             replay(0)
             self.place, self.tallies = place, self.tallies[:calls]
             raise
