@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow
 
 from glassnet.cli import networks, presets
-from glassnet.data import Options, Samples, Schema, load
+from glassnet.data import Dataset, Options, Schema, load
 from glassnet.errors import GlassnetError
 
 MOST_BYTES = 2 * 2**30
@@ -101,7 +101,7 @@ def layers(folder, chance):
     kind = {"": "numbers", "AC": "sequences", "ab": "text"}[alphabet]
     schema = Schema(kind, shape, alphabet=alphabet, task="text" if kind == "text" else "classes", classes=["0", "1"])
     inputs = np.ones((2, *(size or 9 for size in shape)), np.int32 if alphabet else np.float32)
-    model = networks.build(networks.choose(text), Samples("data", inputs, np.arange(2), schema), seed=0)
+    model = networks.build(networks.choose(text), Dataset("data", inputs, np.arange(2), schema), seed=0)
     if text in presets.AUTOENCODERS:
         assert model.outputs[0].type == model.features[0].type
     else:

@@ -8,6 +8,7 @@ import pytest
 from onnx_peer import run_onnx
 
 import glassnet as gn
+from glassnet.cli.models import with_loss
 
 TRAIN = "train birds.csv --epochs 10 --rate 0.03 -o m.safetensors"
 
@@ -128,3 +129,12 @@ def test_profile_names_the_layers_and_leaves_the_file(glassnet, call, birds):
     before = Path("m.safetensors").read_bytes()
     assert "fc1" in glassnet("profile m.safetensors birds.csv --batch-size 8").out
     assert Path("m.safetensors").read_bytes() == before
+
+
+def test_a_model_that_gets_another_loss_keeps_its_seed_and_its_counts(glassnet):
+    x = gn.Input(2)
+    model = gn.Model(x, gn.Dense(2)(x), seed=5)
+    model.steps, model.epochs = 70, 7
+    model.save("m.safetensors")
+    for other in (with_loss(model, "classes"), gn.load("m.safetensors", loss="mse")):
+        assert (other.engine.seed, other.steps, other.epochs) == (5, 70, 7)

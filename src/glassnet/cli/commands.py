@@ -132,16 +132,16 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Train a network on a table, images, sequences or text."""
+    from glassnet.cli.processes import Processes
     from glassnet.cli.reading import read_options
-    from glassnet.cli.team import Team
     from glassnet.cli.train import prepare, train_and_save
 
-    with Team(mpi, quiet) as team:
-        if team.leads:
+    with Processes(mpi, quiet) as processes:
+        if processes.leads:
             check_writable(output, [".safetensors"], "; `glassnet convert` makes the other formats from that")
-        if team.leads and report:
+        if processes.leads and report:
             check_writable(report, [".html"])
-        if team.leads and checkpoint:
+        if processes.leads and checkpoint:
             check_writable(checkpoint, [".safetensors"])
         if checkpoint and checkpoint.resolve() == output.resolve():
             raise GlassnetError("--checkpoint needs another file than --output, which would replace it")
@@ -163,8 +163,8 @@ def train(
             checkpoint,
             resume,
         )
-        scores = train_and_save(job, training, team, output, report)
-        if team.leads:
+        scores = train_and_save(job, training, processes, output, report)
+        if processes.leads:
             print_scores(scores, as_json)
 
 

@@ -10,6 +10,7 @@ from glassnet.data.digits import PIXELS
 from glassnet.data.schema import Task
 from glassnet.data.table import listing
 from glassnet.errors import FormatError, GlassnetError
+from glassnet.formats import rebuilt
 
 LOSSES = {"classes": "cross_entropy", "text": "cross_entropy", "labels": "binary_cross_entropy", "numbers": "mse"}
 
@@ -87,9 +88,7 @@ def with_loss(model: gn.Model, task: Task | None) -> gn.Model:
     loss = "binary_cross_entropy" if task == "classes" and width_of(model) == 1 else LOSSES[task or "numbers"]
     if (loss, output.op.name) in (("cross_entropy", "softmax"), ("binary_cross_entropy", "sigmoid")):
         output = output.inputs[0]  # the loss takes logits, and `predict` will apply the same function
-    judged = gn.Model(model.features, output, loss, 0, model.engine.backend, model.engine.threads)
-    judged.metadata, judged.frozen = model.metadata, model.frozen & set(judged.params)
-    return judged
+    return rebuilt(model, output, loss)
 
 
 def describe(schema: Schema) -> list[str]:

@@ -9,7 +9,7 @@ import glassnet as gn
 from glassnet.cli import layer_list, presets
 from glassnet.cli.models import LOSSES, open_model
 from glassnet.cli.user_code import UserFunction
-from glassnet.data import Samples, Schema
+from glassnet.data import Dataset, Schema
 from glassnet.errors import DataError, GlassnetError, ShapeError
 from glassnet.formats import READERS
 from glassnet.graph.node import Node, topological
@@ -44,7 +44,7 @@ def is_recurrent(recipe: Recipe) -> bool:
     return isinstance(recipe, str) and any(cell in recipe.lower() for cell in layer_list.CELLS)
 
 
-def build(recipe: Recipe, samples: Samples, seed: int) -> gn.Model:
+def build(recipe: Recipe, samples: Dataset, seed: int) -> gn.Model:
     if len(classes := samples.schema.classes) == 1:
         raise DataError(f"{samples.source}: has only the class {classes[0]!r}; training needs two or more")
     try:
@@ -61,7 +61,7 @@ def _default(schema: Schema) -> str:
     return "photos" if are_large else presets.DEFAULTS[form]
 
 
-def _assemble(recipe: str | UserFunction, samples: Samples, seed: int) -> gn.Model:
+def _assemble(recipe: str | UserFunction, samples: Dataset, seed: int) -> gn.Model:
     if isinstance(recipe, UserFunction):
         return _from_function(recipe, samples, seed)
     if recipe in presets.AUTOENCODERS:
@@ -87,7 +87,7 @@ def _starts_on_steps(layers: str) -> bool:
     return layer_list.parse(layers)[0].kind in ("conv", *layer_list.RECURRENT)
 
 
-def _answers(samples: Samples) -> tuple[int, bool]:
+def _answers(samples: Dataset) -> tuple[int, bool]:
     """How many outputs the targets need, and whether at every step."""
     schema, targets = samples.schema, samples.targets
     assert targets is not None
@@ -98,7 +98,7 @@ def _answers(samples: Samples) -> tuple[int, bool]:
     return len(schema.classes), targets.ndim > 1
 
 
-def _input(samples: Samples) -> tuple[Node, Node]:
+def _input(samples: Dataset) -> tuple[Node, Node]:
     """The input, and the same with each feature standardised. Pixels and tokens need no scaling."""
     schema = samples.schema
     if schema.alphabet:
@@ -111,14 +111,14 @@ def _input(samples: Samples) -> tuple[Node, Node]:
     return x, (x - mean) / deviation
 
 
-def _signal_input(samples: Samples) -> tuple[Node, Node]:
+def _signal_input(samples: Dataset) -> tuple[Node, Node]:
     """A row as a sequence of one feature. All its columns share a scale, which keeps the signal's shape."""
     x = gn.Input(tuple(samples.schema.shape), name="input")
     mean, deviation = _moments(np.reshape(samples.inputs, (-1, 1)))
     return x, (x[:, :, None] - mean) / deviation
 
 
-def _input_moments(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+def _input_moments(samples: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Categories stay 0 or 1: standardised, a rare one would drown the other features."""
     mean, deviation = _moments(np.asarray(samples.inputs))
     numeric = set(samples.schema.columns) - set(samples.schema.categories)
@@ -137,7 +137,7 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean.astype(np.float32).reshape(shape), deviation.reshape(shape)
 
 
-def _supervised(x: Node, logits: Node, samples: Samples, seed: int) -> gn.Model:
+def _supervised(x: Node, logits: Node, samples: Dataset, seed: int) -> gn.Model:
     if (task := samples.schema.task or "numbers") != "numbers":
         return _model(x, logits, LOSSES[task], seed)
     # The loss is on standardised targets, so that their units matter neither to the rate nor among each other.
@@ -154,7 +154,7 @@ def _model(x: Node, output: Node, loss: str | Node, seed: int) -> gn.Model:
     return gn.Model(x, output, loss, seed)
 
 
-def _from_function(function: UserFunction, samples: Samples, seed: int) -> gn.Model:
+def _from_function(function: UserFunction, samples: Dataset, seed: int) -> gn.Model:
     x, scaled = _input(samples)
     outputs, each_step = _answers(samples)
     top = function.call(Node, *(scaled, outputs)[: function.arguments])
@@ -163,7 +163,7 @@ def _from_function(function: UserFunction, samples: Samples, seed: int) -> gn.Mo
     return _supervised(x, top, samples, seed)
 
 
-def _autoencoder(samples: Samples, variational: bool, seed: int) -> gn.Model:
+def _autoencoder(samples: Dataset, variational: bool, seed: int) -> gn.Model:
     schema = samples.schema
     if schema.alphabet:
         raise ShapeError(f"an autoencoder takes numbers or images, but {samples.source} holds {schema.kind}")

@@ -10,7 +10,7 @@ import numpy as np
 import glassnet as gn
 from glassnet.cli.models import class_count, is_autoencoder, losses_of, schema_of, width_of
 from glassnet.cli.output import note, spreadsheet_text
-from glassnet.data import Samples, Schema
+from glassnet.data import Dataset, Schema
 from glassnet.errors import GlassnetError
 
 MOST_DIGITS_DRAWN = 4
@@ -18,7 +18,7 @@ MOST_DIGITS_DRAWN = 4
 Columns = dict[str, Sequence[str]]
 
 
-def print_predictions(model: gn.Model, sources: Sequence[Samples], probabilities: bool) -> None:
+def print_predictions(model: gn.Model, sources: Sequence[Dataset], probabilities: bool) -> None:
     schema = schema_of(model)
     if schema.task == "text":
         raise GlassnetError("this is a model of text; sample it with `glassnet generate`, or score it with `evaluate`")
@@ -84,7 +84,7 @@ def _numbers(column: np.ndarray) -> list[str]:
     return [f"{value:.7g}" for value in column.tolist()]
 
 
-def _row_names(samples: Samples) -> list[str]:
+def _row_names(samples: Dataset) -> list[str]:
     names = samples.row_names or [f"{samples.source}:{row + 1}" for row in range(len(samples.inputs))]
     return [spreadsheet_text(name) for name in names]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import glassnet as gn
 from glassnet.cli.models import class_count, is_autoencoder, schema_of, task_of
-from glassnet.data import Options, Samples, load
+from glassnet.data import Dataset, Options, load
 from glassnet.data.digits import PIXELS
 from glassnet.data.schema import Task
 from glassnet.data.table import listing
@@ -42,7 +42,7 @@ def names_in(flags: list[str] | None) -> list[str]:
     return [name for name in names if name]
 
 
-def read_for(model: gn.Model, source: str, targets: str | None, options: Options, need: Need = "needed") -> Samples:
+def read_for(model: gn.Model, source: str, targets: str | None, options: Options, need: Need = "needed") -> Dataset:
     """Encoded as the model's training data was. A model from elsewhere gets the arrays that `gn.read` gives."""
     if len(model.features) != 1:
         raise GlassnetError(f"the command feeds one input, and this model has {len(model.features)}; use the library")
@@ -57,7 +57,7 @@ def read_for(model: gn.Model, source: str, targets: str | None, options: Options
     return _shaped_for(model, samples)
 
 
-def read_and_remember(model: gn.Model, source: str, targets: str | None, options: Options) -> Samples:
+def read_and_remember(model: gn.Model, source: str, targets: str | None, options: Options) -> Dataset:
     """Training data. A model from elsewhere keeps its names, and from now on is fed as the command's own are."""
     schema = schema_of(model)
     if schema.kind or is_autoencoder(model) or len(model.features) != 1:
@@ -77,13 +77,13 @@ def read_and_remember(model: gn.Model, source: str, targets: str | None, options
     return _shaped_for(model, samples)
 
 
-def check_targets(samples: Samples) -> None:
+def check_targets(samples: Dataset) -> None:
     if samples.targets is None:
         wanted = f"the targets ({listing(samples.schema.targets)})" if samples.schema.targets else "targets"
         raise DataError(f"{samples.source}: lacks {wanted}; name their columns with --target, or give a file of them")
 
 
-def _number_classes_for(model: gn.Model, samples: Samples) -> None:
+def _number_classes_for(model: gn.Model, samples: Dataset) -> None:
     """For a model that knows no names, an integer label is an output's number, and names count in sorted order."""
     classes, count = samples.schema.classes, class_count(model)
     if samples.schema.numbered:
@@ -98,7 +98,7 @@ def _number_classes_for(model: gn.Model, samples: Samples) -> None:
         )
 
 
-def _shaped_for(model: gn.Model, samples: Samples) -> Samples:
+def _shaped_for(model: gn.Model, samples: Dataset) -> Dataset:
     """KANN's models take letters one-hot."""
     if samples.schema.alphabet and model.features[0].dtype == FLOAT:
         rows, inputs = np.eye(len(samples.schema.alphabet), dtype=np.float32), samples.inputs

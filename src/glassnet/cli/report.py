@@ -4,10 +4,10 @@ from pathlib import Path
 
 import glassnet as gn
 from glassnet.cli.models import with_loss
-from glassnet.data import Samples
+from glassnet.data import Dataset
 
 
-def write_report(model: gn.Model, samples: Samples | None, path: Path) -> None:
+def write_report(model: gn.Model, samples: Dataset | None, path: Path) -> None:
     data = (samples.inputs, samples.targets) if samples else ()
     if samples and samples.targets is not None:
         model = with_loss(model, samples.schema.task)

@@ -10,13 +10,13 @@ import glassnet as gn
 from glassnet.cli.models import with_loss
 from glassnet.cli.output import printable
 from glassnet.cli.predict import class_names, class_numbers
-from glassnet.data import Samples
+from glassnet.data import Dataset
 
 MOST_CLASSES = 1000  # in a confusion matrix
 MOST_CLASSES_DRAWN = 30
 
 
-def score(model: gn.Model, samples: Samples, confusion: bool = False) -> dict[str, Any]:
+def score(model: gn.Model, samples: Dataset, confusion: bool = False) -> dict[str, Any]:
     task, truth = samples.schema.task, samples.targets
     model = with_loss(model, task)
     scores: dict[str, Any] = model.evaluate(samples.inputs, truth)

@@ -11,11 +11,11 @@ from glassnet.cli import networks, presets
 from glassnet.cli.models import describe, with_loss
 from glassnet.cli.options import Training
 from glassnet.cli.output import note
+from glassnet.cli.processes import Processes
 from glassnet.cli.reading import check_targets, names_in, read_and_remember, read_for
 from glassnet.cli.report import write_report
 from glassnet.cli.scores import score
-from glassnet.cli.team import Team
-from glassnet.data import Options, Samples, load
+from glassnet.data import Dataset, Options, load
 from glassnet.data.source import format_suffix
 from glassnet.data.table import listing
 from glassnet.errors import DataError, GlassnetError
@@ -28,8 +28,8 @@ LEAST_STEPS = 1500  # the default number of epochs, from 5 to 100, is the fewest
 @dataclass
 class Job:
     model: gn.Model
-    samples: Samples
-    test: Samples | None
+    samples: Dataset
+    test: Dataset | None
 
     def adjust(
         self, backend: str | None, threads: int | None, seed: int, weights: Path | None, freeze: list[str] | None
@@ -61,7 +61,7 @@ def prepare(
     return Job(model, samples, read_for(model, test[0], test[1], test_options) if test[0] else None)
 
 
-def _read_new(network: networks.Recipe, source: str, targets: str | None, options: Options) -> Samples:
+def _read_new(network: networks.Recipe, source: str, targets: str | None, options: Options) -> Dataset:
     is_table = targets or options.target or options.sequence or options.task
     may_be_text = format_suffix(Path(source)) == ".txt" and Path(source).is_file() and not is_table
     if may_be_text and networks.is_recurrent(network):
@@ -76,16 +76,18 @@ def _read_new(network: networks.Recipe, source: str, targets: str | None, option
     return samples
 
 
-def train_and_save(job: Job, training: Training, team: Team, output: Path, report: Path | None) -> dict[str, Any]:
+def train_and_save(
+    job: Job, training: Training, processes: Processes, output: Path, report: Path | None
+) -> dict[str, Any]:
     """Returns the scores on the test data, or without any the kept epoch's."""
     model, samples = job.model, job.samples
     rows = len(samples.inputs)
     batch_size = training.batch_size or (16 if rows < FEW_ROWS else 64)
     epochs = training.epochs or min(max(math.ceil(LEAST_STEPS / math.ceil(rows / batch_size)), 5), 100)
     validation = 0.1 if training.patience and training.validation is None else training.validation or None
-    team.note(f"{samples.source}: {rows:,} samples")
+    processes.note(f"{samples.source}: {rows:,} samples")
     for line in describe(samples.schema) + [f"left out: {listing(samples.unused)}"] * bool(samples.unused):
-        team.note(line)
+        processes.note(line)
 
     started, steps = time.perf_counter(), model.steps
     try:
@@ -98,29 +100,29 @@ def train_and_save(job: Job, training: Training, team: Team, output: Path, repor
             validation=validation,
             patience=training.patience,
             record=bool(report),
-            comm=team.comm,
-            verbose=team.speaks,
+            comm=processes.comm,
+            verbose=processes.speaks,
             checkpoint=training.checkpoint,
             resume=training.resume,
         )
     except KeyboardInterrupt:
-        if team.leads and training.checkpoint:
+        if processes.leads and training.checkpoint:
             note("interrupted; to go on, repeat the command with --resume")
-        elif team.leads and model.steps > steps:
+        elif processes.leads and model.steps > steps:
             _keep_unfinished(model, output)
         raise
     except GlassnetError:  # `fit` raises it on every rank, and one may say it
-        if team.leads:
+        if processes.leads:
             raise
         return {}
     seconds = time.perf_counter() - started
-    if not team.leads:
+    if not processes.leads:
         return {}
     model.save(output)
-    team.note(f"wrote {output} after {seconds:.1f} s of training")
+    processes.note(f"wrote {output} after {seconds:.1f} s of training")
     if report:
         write_report(model, job.test or samples, report)
-        team.note(f"wrote {report}")
+        processes.note(f"wrote {report}")
     kept = history.best_epoch if training.patience else None
     scores = {key: values[-1 if kept is None else kept] for key, values in history.items()}
     if job.test:

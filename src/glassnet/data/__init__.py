@@ -6,11 +6,11 @@ from typing import Any, get_args
 import numpy as np
 
 from glassnet.data.readers import Source
-from glassnet.data.samples import Inputs, Samples, load
+from glassnet.data.samples import Dataset, Inputs, load
 from glassnet.data.schema import Options, Schema, Task
 from glassnet.errors import DataError
 
-__all__ = ["Options", "Samples", "Schema", "load", "read"]
+__all__ = ["Dataset", "Options", "Schema", "load", "read"]
 
 Names = str | int | Sequence[str | int]
 

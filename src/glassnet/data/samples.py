@@ -19,7 +19,7 @@ Inputs = np.ndarray | list[np.ndarray]
 
 
 @dataclass
-class Samples:
+class Dataset:
     source: str
     inputs: Inputs
     targets: np.ndarray | None  # classes are positions in `schema.classes`
@@ -42,7 +42,7 @@ def load(
     schema: Schema | None = None,
     *,
     with_targets: bool = True,
-) -> Samples:
+) -> Dataset:
     """Encodes the source by `schema`, and learns from the source whatever that leaves open."""
     schema = schema or Schema()
     if "text" in (options.task, schema.task):
@@ -71,7 +71,7 @@ def load(
         targets = encode_targets(roles.targets, table, schema)
     used = {column.name for column in roles.inputs + roles.targets * with_targets}
     unused = [column.name for column in table.columns if column.name not in used]
-    return Samples(table.source, inputs, targets, schema, row_names, unused, table.prepared_digits)
+    return Dataset(table.source, inputs, targets, schema, row_names, unused, table.prepared_digits)
 
 
 def _learn(table: Table, roles: Roles, options: Options, schema: Schema) -> Schema:
@@ -84,12 +84,12 @@ def _learn(table: Table, roles: Roles, options: Options, schema: Schema) -> Sche
     return replace(schema, layout=[column.name for column in table.columns], named=table.has_header)
 
 
-def _load_text(path: Path, schema: Schema) -> Samples:
+def _load_text(path: Path, schema: Schema) -> Dataset:
     source = name_of(path)
     text = decode(read_bytes(path), source).replace("\r\n", "\n")
     schema = schema if schema.alphabet else tokens.learn_text(text, source)
     inputs, targets = tokens.text_windows(tokens.encode_text(text, schema.alphabet, source), source)
-    return Samples(source, inputs, targets, schema)
+    return Dataset(source, inputs, targets, schema)
 
 
 def _row_names(table: Table, column: Column | None) -> list[str] | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from glassnet.errors import FormatError, GlassnetError
 
 if TYPE_CHECKING:
+    from glassnet.graph.node import Node
     from glassnet.training.model import Loss, Model
 
 # Each module has `load(path) -> Model`, or `save(model, path, **options)`.
@@ -35,11 +36,17 @@ def load(
     with blaming(path):
         model = module.load(Path(path))
     if loss is not None:
-        plain = model
-        outputs = plain.outputs[0] if plain.single_output else plain.outputs
-        model = type(plain)(plain.features, outputs, loss, plain.engine.seed)
-        model.metadata, model.frozen = plain.metadata, plain.frozen & set(model.params)
+        model = rebuilt(model, model.outputs[0] if model.single_output else model.outputs, loss)
     return model.use(backend, threads)
+
+
+def rebuilt(model: Model, outputs: Node | list[Node], loss: Loss) -> Model:
+    """The model with other outputs of its graph and another loss. It shares the weights, and keeps all else."""
+    engine = model.engine
+    other = type(model)(model.features, outputs, loss, engine.seed, engine.backend, engine.threads)
+    other.metadata, other.frozen = model.metadata, model.frozen & set(other.params)
+    other.steps, other.epochs = model.steps, model.epochs
+    return other
 
 
 def save(model: Model, path: str | os.PathLike[str], **options: Any) -> None:

@@ -12,6 +12,8 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from glassnet.data.readers.arrays import read_npy_header
+from glassnet.data.table import listing
 from glassnet.errors import FormatError, ShapeError
 from glassnet.files import write_atomically
 from glassnet.formats import READERS, load
@@ -69,16 +71,12 @@ def _matched(found: Mapping[str, Any], params: Arrays) -> dict[str, Any]:
     named = {name if name in params else _PYTORCH_MARKS.sub("", str(name)): name for name in found}
     spare = [name for name in named if name not in params and not name.endswith(".num_batches_tracked")]
     if missing := [name for name in params if name not in named]:
-        rest = f"it also holds {_some(spare)}; give the layers those names" if spare else "it holds no others"
-        raise FormatError(f"found no weights named {_some(missing)}; {rest}")
+        rest = f"it also holds {listing(spare)}; give the layers those names" if spare else "it holds no others"
+        raise FormatError(f"found no weights named {listing(missing)}; {rest}")
     layers = {name.rpartition(".")[0] for name in params} - {""}
     if stray := [name for name in spare if name.rpartition(".")[0] in layers]:
-        raise FormatError(f"the model's layers have no place for {_some(stray)}; build them as the saved ones were")
+        raise FormatError(f"the model's layers have no place for {listing(stray)}; build them as the saved ones were")
     return {name: found[named[name]] for name in params}
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
 
 
 def _read_dump(file: Path, name: str, present: np.ndarray) -> np.ndarray:
@@ -104,11 +102,9 @@ def _read_npz(path: Path, params: Arrays) -> dict[str, Any]:
 
 def _read_member(archive: zipfile.ZipFile, member: str, name: str, present: np.ndarray) -> np.ndarray:
     """The header is checked first, so that nothing larger than the weight is unpacked."""
-    npy = np.lib.format
     with archive.open(member) as file:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = read_header(file)
+        shape, _, dtype = read_npy_header(file)
         if shape != present.shape or dtype.kind not in "fiub":
             raise ShapeError(f"expected {name} to be numbers of shape {present.shape}, got {dtype} of shape {shape}")
         file.seek(0)
-        return npy.read_array(file, allow_pickle=False)
+        return np.lib.format.read_array(file, allow_pickle=False)

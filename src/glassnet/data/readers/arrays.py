@@ -7,6 +7,7 @@ import tokenize
 import zipfile
 import zlib
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -68,6 +69,12 @@ def read_numpy(content: bytes, source: str, options: Options) -> Table:
     return _pair(inputs, None, "", source)
 
 
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether the order is column-major, and the type."""
+    npy = np.lib.format
+    return (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+
+
 def _idx_key(name: str) -> str:
     """Copies of MNIST differ in punctuation, and in whether they are still gzipped."""
     return re.sub(r"[-_.]", "", name.lower().removesuffix(".gz"))
@@ -98,9 +105,8 @@ def _parse_numpy(content: bytes, source: str) -> dict[str, np.ndarray]:
 
 def _parse_npy(content: bytes, source: str) -> np.ndarray:
     """`np.load` would allocate whatever the header claims before it looked at the file's size."""
-    file, npy = io.BytesIO(content), np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, column_major, dtype = read_header(file)
+    file = io.BytesIO(content)
+    shape, column_major, dtype = read_npy_header(file)
     if dtype.kind not in "biufUS":
         raise DataError(f"{source}: expected numbers or text, got {dtype}; save the array as float32")
     return _view(content, file.tell(), shape, dtype, source).reshape(shape, order="F" if column_major else "C")

@@ -8,7 +8,7 @@ from glassnet.cli.output import note
 from glassnet.errors import GlassnetError
 
 
-class Team:
+class Processes:
     """The first rank leads: it alone speaks and writes files."""
 
     def __init__(self, mpi: bool, quiet: bool = False) -> None:
@@ -26,7 +26,7 @@ class Team:
         if self.speaks:
             note(text)
 
-    def __enter__(self) -> "Team":
+    def __enter__(self) -> "Processes":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
