@@ -1,5 +1,6 @@
 """Models from elsewhere, conversions, reports and profiles."""
 
+import copy
 import subprocess
 from pathlib import Path
 
@@ -138,3 +139,16 @@ def test_a_model_that_gets_another_loss_keeps_its_seed_and_its_counts(glassnet):
     model.save("m.safetensors")
     for other in (with_loss(model, "classes"), gn.load("m.safetensors", loss="mse")):
         assert (other.engine.seed, other.steps, other.epochs) == (5, 70, 7)
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".onnx"])
+@pytest.mark.parametrize(
+    ("metadata", "line"), [({"classes": [4, 5, 6]}, "classes: 4, 5, 6"), ({"alphabet": list("abc")}, "3 different")]
+)
+def test_classes_may_be_numbers_and_an_alphabet_a_list(call, metadata, line, suffix):
+    x = gn.Input(3)
+    model = gn.Model(x, gn.Dense(3)(x), loss="cross_entropy")
+    model.metadata = metadata
+    model.save(f"m{suffix}")
+    assert gn.load(f"m{suffix}").metadata == copy.deepcopy(model).metadata == metadata
+    assert line in call(f"summary m{suffix}").out

@@ -70,6 +70,9 @@ class Schema:
         shared = {key: metadata[key] for key in _SHARED_KEYS if key in metadata}
         if isinstance(shared.get("classes"), list | tuple):  # a library user may well list numbers
             shared["classes"] = [str(name) for name in shared["classes"]]
+        letters = shared.get("alphabet")
+        if isinstance(letters, list | tuple) and all(isinstance(one, str) and len(one) == 1 for one in letters):
+            shared["alphabet"] = "".join(letters)
         stored = (own if isinstance(own, dict) else {}) | shared
         hints = get_type_hints(cls)
         for name, hint in hints.items():

@@ -55,11 +55,15 @@ def check_shape(shape: Shape) -> None:
         raise FormatError(f"a value has the shape {shape}, and the limit is {MOST_ELEMENTS:,} elements")
 
 
+def check_metadata(metadata: Any) -> None:
+    """Its entries are the user's own, so whatever uses one must check it."""
+    if not isinstance(metadata, dict):
+        raise FormatError(f"expected the model's metadata to be a dict, got {type(metadata).__name__}")
+
+
 def checked(model: Model, metadata: Any) -> Model:
     """The model with its metadata, once it is known to lower for training as it does for prediction."""
-    classes, alphabet = metadata.get("classes", []), metadata.get("alphabet", "")
-    if not isinstance(classes, list) or not all(isinstance(text, str) for text in [alphabet, *classes]):
-        raise FormatError("expected its classes to be a list of texts, and its alphabet a text")
+    check_metadata(metadata)
     with Lowering(training=True).active():
         lowered = lower([*model.outputs, *(cost for cost in model.losses if isinstance(cost, Node))])
     for node in everything(lowered):
