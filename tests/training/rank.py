@@ -1,6 +1,7 @@
 """What each MPI rank runs for test_mpi.py: the functions that its arguments name. It pickles their results."""
 
 import pickle
+import signal
 import sys
 from pathlib import Path
 
@@ -100,6 +101,60 @@ def summed_loss(**options):
     gn.Model(x, y, loss=gn.sum(gn.square(y - x)), threads=1).fit([1, 2], **options)
 
 
+def other_epochs_on_each_rank(comm, **options):
+    line(threads=1).fit([1, 2], [2, 4], epochs=1 + comm.rank, comm=comm)
+
+
+def other_rate_on_each_rank(comm, **options):
+    line(threads=1).fit([1, 2], [2, 4], optimizer=gn.SGD(gn.cosine(1 + comm.rank)), comm=comm)
+
+
+def rate_changed_on_one_rank(comm, **options):
+    callbacks = [lambda model, history: setattr(model.optimizer, "lr", 0.5)] * comm.rank
+    line(threads=1).fit([1, 2], [2, 4], epochs=2, callbacks=callbacks, comm=comm)
+
+
+def contrastive_loss(**options):
+    x = gn.Input(5)
+    a = gn.Dense(3)(x)
+    gn.Model(x, a, loss=gn.mean(gn.log(gn.sum(gn.exp(a @ a.T), 1))), threads=1).fit(points()[0], **options)
+
+
+def centred_rows(**options):
+    x = gn.Input(5)
+    gn.Model(x, gn.Dense(3)(x - gn.mean(x, 0)), loss="cross_entropy", threads=1).fit(*points(), **options)
+
+
+def batch_norm_of_single_rows(**options):
+    classifier(norm=True, threads=1).fit(*points(), batch_size=3, **options)
+
+
+def no_communicator(comm, **options):
+    line(threads=1).fit([1, 2], [2, 4], comm=comm.Split(MPI.UNDEFINED))
+
+
+def interrupted_and_resumed(comm, **options):
+    """Ctrl-C reaches the second rank alone, within the third epoch."""
+
+    def rate(step):
+        if step == 9 and comm.rank and not stopped:
+            signal.raise_signal(signal.SIGINT)
+        return 1e-3
+
+    stopped, options = [], options | {"comm": comm, "checkpoint": "interrupted.safetensors", "resume": True}
+    while True:
+        model = classifier(0.3, threads=1)
+        try:
+            history = model.fit(*points(), epochs=4, batch_size=16, optimizer=gn.Adam(rate), **options)
+        except KeyboardInterrupt:
+            stopped.append(model.steps)
+            comm.Barrier()
+            assert 8 <= model.steps == gn.load("interrupted.safetensors").steps < 16
+        else:
+            assert len(stopped) == 1 and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            return model, history
+
+
 def failing_within_a_step(comm, **options):
     class Failing:
         def __getattr__(self, name):
@@ -114,6 +169,7 @@ def failing_within_a_step(comm, **options):
 if __name__ == "__main__":
     from mpi4py import MPI
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with none
     results = {}
     for name in sys.argv[1:]:
         try:

@@ -120,6 +120,7 @@ def test_a_rate_that_a_callback_set_is_resumed(path):
         (classifier(), X, {"optimizer": gn.SGD()}, "optimiser to be Adam"),
         (classifier(seed=1), X, {}, "seed"),
         (classifier(norm=True), X, {}, "network"),
+        (classifier(0.5), X, {}, "network"),
     ],
 )
 def test_another_run_leaves_the_file_alone(path, model, x, options, message):
@@ -128,6 +129,45 @@ def test_another_run_leaves_the_file_alone(path, model, x, options, message):
     with pytest.raises(gn.GlassnetError, match=message):
         model.fit(x, Y, **{"checkpoint": path, "resume": True} | options)
     assert path.read_bytes() == content
+
+
+def test_one_other_row_or_another_loss_is_another_run(path):
+    x, options = np.ones(5000), {"checkpoint": path, "resume": True, "verbose": False}
+    line().fit(x, x, **options)
+    with pytest.raises(gn.GlassnetError, match="expected data"):
+        line().fit(x, x + (np.arange(5000) == 1234), **options)
+    model = line()
+    with pytest.raises(gn.GlassnetError, match="network"):
+        gn.Model(model.inputs, model.outputs[0], loss="binary_cross_entropy").fit(x, x, **options)
+
+
+def test_a_checkpoint_of_version_1_resumes(path):
+    path.write_bytes(Path(__file__).with_name("checkpoint_version_1.safetensors").read_bytes())
+    resumed, unbroken = classifier(0.3), classifier(0.3)
+    options = {"epochs": 4, "batch_size": 16, "validation": points(9, 1), "verbose": False}
+    history = resumed.fit(X, Y, checkpoint=path, resume=True, callbacks=[lambda m, _: m.epochs < 3], **options)
+    assert history["loss"] == pytest.approx(unbroken.fit(X, Y, **options)["loss"], rel=1e-5)
+    assert_same_weights(resumed, unbroken, 1e-6)
+
+
+def test_a_weight_that_was_frozen_resumes_with_its_own_age(path):
+    def thaw(model, history):
+        model.unfreeze()
+
+    def frozen():
+        model = classifier()
+        model.freeze("hidden")
+        return model
+
+    unbroken = frozen()
+    unbroken.fit(X, Y, epochs=3, callbacks=[thaw], verbose=False)
+    resumed = frozen()
+    resumed.fit(X, Y, verbose=False)
+    thaw(resumed, None)
+    resumed.fit(X, Y, checkpoint=path, verbose=False)
+    resumed = classifier()
+    resumed.fit(X, Y, epochs=2, checkpoint=path, resume=True, verbose=False)
+    assert_same_weights(resumed, unbroken)
 
 
 def test_damaged_files_are_named(path):

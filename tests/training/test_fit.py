@@ -240,3 +240,43 @@ def test_compiled_steps_flush_adams_moments_and_leave_the_callers_mode(backend):
     assert square == pytest.approx(0.001 * 4**2 * 0.999**2000, rel=1e-3)
     assert abs(mean) <= (1e-44 if backend == "numpy" else 0)  # NumPy has no mode that flushes them
     assert np.float32(1e-30) * np.float32(1e-10) > 0
+
+
+def test_adam_starts_gently_on_a_weight_that_was_frozen():
+    x = gn.Input(1)
+    model = gn.Model(x, x * gn.Param(np.ones(1), name="w") + gn.Param(np.zeros(1), name="b"), loss="mse")
+    model.freeze("w")
+    model.fit(np.ones(2000), np.full(2000, 1e6), batch_size=1, optimizer=gn.Adam(1e-3), verbose=False)
+    model.unfreeze()
+    for step in range(1, 4):  # under a steady gradient, each of Adam's steps is as long as its rate
+        model.step([1], [1e6])
+        assert (model.params["w"] - 1, model.params["b"] - 2) == pytest.approx([step / 1000] * 2, abs=1e-4)
+
+
+def test_an_optimisers_options_may_change_between_steps():
+    model, optimizer = line(), gn.SGD(0.1)
+    for decay, expected in (0, 1), (1, 0.9):
+        optimizer.weight_decay = decay
+        model.step([0], [0], optimizer=optimizer)
+        assert model.params["w"] == optimizer.update(np.ones(1), np.zeros(1)) == pytest.approx(expected)
+
+
+def test_a_cosine_runs_its_course_over_windows_of_unequal_sequences():
+    model, rates = tagger(backend="numpy"), []
+    optimizer, plain = gn.SGD(gn.cosine(0.1)), gn.SGD.rates
+    optimizer.rates = lambda *arguments: rates.append(plain(optimizer, *arguments)) or rates[-1]
+    model.fit(*texts([2] * 19 + [40]), epochs=2, batch_size=2, window=4, optimizer=optimizer, verbose=False)
+    np.testing.assert_allclose(np.concatenate(rates), 0.05 + 0.05 * np.cos(np.pi * np.arange(38) / 38), 1e-5)
+
+
+def test_a_callback_may_profile_with_another_optimiser():
+    models = classifier(), classifier()
+    for model, callbacks in zip(models, ([], [lambda m, _: m.profile(*points(), optimizer=gn.Adam())])):
+        model.fit(*points(), epochs=2, callbacks=callbacks, verbose=False)
+    assert_same_weights(*models)
+
+
+def test_a_callback_may_change_the_data_in_place(backend):
+    x, y = np.ones((2, 4, 1), np.float32)
+    options = {"optimizer": gn.SGD(0.0), "callbacks": [lambda *_: np.add(y, 1, out=y)], "verbose": False}
+    assert line(backend=backend).fit(x, y, epochs=3, **options)["loss"] == [0, 1, 4]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import glassnet as gn
+from glassnet.training import feeding
 
 LIMIT = 12
 
@@ -77,3 +78,19 @@ def test_compiling_grows_no_faster_than_the_depth():
 
 def test_quadratic_memory_would_show():
     assert growth(peak_bytes, attention, "numpy") > 2 * LIMIT
+
+
+def test_evaluate_holds_no_copy_of_its_data():
+    x = gn.Input(256)
+    model, data = gn.Model(x, gn.tanh(x), loss="mse"), np.random.default_rng(0).random((200_000, 256), np.float32)
+    model.evaluate(data[:300])
+    assert peak_bytes(model.evaluate, data) < data.nbytes / 2
+
+
+def test_one_long_sequence_leaves_the_short_ones_cheap():
+    x = gn.Input((None, 1))
+    model, short = gn.Model(x, gn.mean(x * gn.Param(np.ones(1)), 1), loss="mse"), [[[1]], [[2], [2]]] * 5000
+    mixed = [*short[:700], np.full((5000, 1), 3), *short[700:]]
+    assert model.predict(mixed).ravel().tolist() == [1, 2] * 350 + [3] + [1, 2] * 4650
+    assert python_calls(model.predict, mixed) < 1.3 * python_calls(model.predict, short)
+    assert peak_bytes(feeding.features(model, mixed).find_non_finite) < 50e6

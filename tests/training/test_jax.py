@@ -1,5 +1,7 @@
 """The JAX back end against the NumPy oracle, on whichever device JAX has."""
 
+import gc
+
 import jax
 import numpy as np
 import pytest
@@ -66,6 +68,14 @@ def test_data_moves_to_the_device_once_in_a_fit_and_again_in_the_next(monkeypatc
     assert moved == [(200, 1)] * 2
     y += 2
     assert model.fit(x, y, batch_size=2, verbose=False)["loss"] == [4.0]
+
+
+def test_data_leaves_the_device_after_a_fit():
+    model, x = line(backend="jax"), np.ones((4321, 1), np.float32)
+    model.fit(x, x, verbose=False)
+    model.fit(x[:8], x[:8], batch_size=4, verbose=False)
+    gc.collect()
+    assert not [array for array in jax.live_arrays() if array.shape == x.shape]
 
 
 def test_prediction_pads_its_rows_to_a_few_sizes(monkeypatch):

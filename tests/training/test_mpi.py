@@ -20,6 +20,13 @@ ERRORS = {
     "fewer_batches_on_one_rank": "same batches",
     "nan_in_the_data": "row 3 of x holds nan",
     "summed_loss": "use gn.mean",
+    "other_epochs_on_each_rank": "expected epochs to be 1, got 2",
+    "other_rate_on_each_rank": "learning rate to be cosine(peak=1",
+    "rate_changed_on_one_rank": "learning rate to be 0.001, got 0.5",
+    "contrastive_loss": "rows depend on each other, as they do through matmul",
+    "centred_rows": "through mean",
+    "batch_norm_of_single_rows": "batch_size of 4 at least",
+    "no_communicator": "such as MPI.COMM_WORLD",
 }
 EQUAL = [run.__name__ for run in rank.AS_ONE_PROCESS]
 
@@ -46,7 +53,8 @@ class Job:
 
 @pytest.fixture(scope="module")
 def two_ranks(tmp_path_factory):
-    return Job(tmp_path_factory.mktemp("two"), 2, [*ERRORS, *EQUAL, "batch_norm", "resumed", "unbroken"])
+    others = ["batch_norm", "resumed", "interrupted_and_resumed", "unbroken"]
+    return Job(tmp_path_factory.mktemp("two"), 2, [*ERRORS, *EQUAL, *others])
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +82,9 @@ def test_ranks_on_one_host_share_its_cores(two_ranks):
     assert two_ranks.ranks[0]["batch_norm"][2] == max(1, allowance() // 2)
 
 
-def test_ranks_resume_to_the_same_bits(two_ranks):
-    np.testing.assert_equal(two_ranks.agreed("resumed"), two_ranks.agreed("unbroken"))
+@pytest.mark.parametrize("name", ["resumed", "interrupted_and_resumed"])
+def test_ranks_resume_to_the_same_bits(two_ranks, name):
+    np.testing.assert_equal(two_ranks.agreed(name), two_ranks.agreed("unbroken"))
 
 
 def test_only_the_first_rank_prints(two_ranks):

@@ -83,9 +83,12 @@ def mixes_samples(outputs: Sequence[Node]) -> bool:
 
 def combines_rows(outputs: Sequence[Node]) -> bool:
     """Whether any value on the way depends on more than one row."""
-    return any(
-        any(map(has_batch, lost_dims(node))) or sum(map(has_batch, node.shape)) > 1 for node in everything(outputs)
-    )
+    return any(map(combines, everything(outputs)))
+
+
+def combines(node: Node) -> bool:
+    """Whether a primitive reduces over the rows, or pairs them."""
+    return any(map(has_batch, lost_dims(node))) or sum(map(has_batch, node.shape)) > 1
 
 
 def shortest_time(outputs: Sequence[Node]) -> int:

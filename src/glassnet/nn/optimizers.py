@@ -29,16 +29,21 @@ class Optimizer:
     gradients down so that their joint L2 norm is no larger."""
 
     slots = 0  # the moments that it keeps for each weight
+    settings: tuple[str, ...] = ()  # the attributes that its rule reads
 
-    def __init__(self, lr: Rate, weight_decay: float, clip_norm: float | None, *settings: Any) -> None:
+    def __init__(self, lr: Rate, weight_decay: float, clip_norm: float | None) -> None:
         self.lr = lr if callable(lr) else within(lr, "the learning rate")
         self.weight_decay = within(weight_decay, "weight_decay")
         self.clip_norm = None if clip_norm is None else within(clip_norm, "clip_norm", 1e-30)
-        self.kind: tuple[Any, ...] = (type(self), self.weight_decay, self.clip_norm, *settings)  # all but the rate
         self.steps = 0
         self._nesting: trees.Structure = None  # of the parameters that `update` serves
         self._moments: list[list[Node]] = []
-        self._compiled = jit(self._traced_update)
+        self._compiled: Any = None, None  # the kind that `update` is compiled for, and the function
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """What is compiled into an update: all but the rate."""
+        return type(self), self.weight_decay, self.clip_norm, *[getattr(self, name) for name in self.settings]
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         """One weight's next value and next moments. `step` counts from 1."""
@@ -50,14 +55,14 @@ class Optimizer:
         gradients: Sequence[Node],
         moments: Sequence[Sequence[Node]],
         rate: Node,
-        step: Node,
+        steps: Sequence[Node],
     ) -> list[tuple[Node, list[Node]]]:
         if self.clip_norm is not None:
             norm = sqrt(sum(sum_(square(g)) for g in gradients))
             gradients = [g * (self.clip_norm / maximum(norm, self.clip_norm)) for g in gradients]
         if self.weight_decay:
             gradients = [g + self.weight_decay * weight for g, weight in zip(gradients, weights)]
-        return [self.rule(*each, rate, step) for each in zip(weights, gradients, moments)]
+        return [self.rule(w, g, kept, rate, step) for w, g, kept, step in zip(weights, gradients, moments, steps)]
 
     def rates(self, count: int, span: range | None = None) -> np.ndarray:
         """The next steps' rates. `span` is the steps of the present `fit`, for a schedule that lasts as long."""
@@ -85,7 +90,9 @@ class Optimizer:
         >>> SGD(0.5).update({"w": np.ones(2)}, {"w": np.array([1.0, 2.0])})
         {'w': array([0.5, 0. ], dtype=float32)}
         """
-        return self._compiled(params, grads)
+        if self._compiled[0] != self.kind:
+            self._compiled = self.kind, jit(self._traced_update)
+        return self._compiled[1](params, grads)
 
     def _traced_update(self, params: Any, grads: Any) -> Any:
         traced = effects.get()
@@ -108,7 +115,7 @@ class Optimizer:
         clock = placeholder(Type((2,), FLOAT))
         traced.feeds[clock] = self._tick
         latest = [[traced.updates.get(moment, moment) for moment in kept] for kept in moments]
-        updated = self.apply(weights, gradients, latest, clock[0], clock[1])
+        updated = self.apply(weights, gradients, latest, clock[0], [clock[1]] * len(weights))
         for kept, (_, following) in zip(moments, updated):
             traced.updates.update(zip(kept, following))
         return trees.unflatten(nesting, [weight for weight, _ in updated])
@@ -125,7 +132,7 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         moments = [[parameter(Cell.holding(value)) for value in kept] for kept in state["_moments"]]
-        vars(self).update(state, _compiled=jit(self._traced_update), _moments=moments)
+        vars(self).update(state, _compiled=(None, None), _moments=moments)
 
 
 @functools.lru_cache(8)
@@ -136,6 +143,8 @@ def _block_of_rates(schedule: cosine, number: int) -> list[float]:
 class SGD(Optimizer):
     """v = momentum * v + g; weight -= lr * v."""
 
+    settings = ("momentum",)
+
     def __init__(
         self,
         lr: Rate = 1e-3,
@@ -145,8 +154,11 @@ class SGD(Optimizer):
         clip_norm: float | None = None,
     ) -> None:
         self.momentum = within(momentum, "momentum", high=1)
-        self.slots = int(momentum > 0)
-        super().__init__(lr, weight_decay, clip_norm, self.momentum)
+        super().__init__(lr, weight_decay, clip_norm)
+
+    @property
+    def slots(self) -> int:  # type: ignore[override]
+        return int(self.momentum > 0)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         velocity = [self.momentum * v + g for v in moments]
@@ -156,7 +168,7 @@ class SGD(Optimizer):
 class RMSprop(Optimizer):
     """v = alpha * v + (1 - alpha) * g**2; weight -= lr * g / (sqrt(v) + eps)."""
 
-    slots = 1
+    slots, settings = 1, ("alpha", "eps")
 
     def __init__(
         self,
@@ -168,7 +180,7 @@ class RMSprop(Optimizer):
         clip_norm: float | None = None,
     ) -> None:
         self.alpha, self.eps = within(alpha, "alpha", high=1), within(eps, "eps")
-        super().__init__(lr, weight_decay, clip_norm, self.alpha, self.eps)
+        super().__init__(lr, weight_decay, clip_norm)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         v = self.alpha * moments[0] + (1 - self.alpha) * g * g
@@ -178,7 +190,7 @@ class RMSprop(Optimizer):
 class Adam(Optimizer):
     """weight -= lr * m / (sqrt(v) + eps), where m and v are unbiased running means of g and g**2."""
 
-    slots = 2
+    slots, settings = 2, ("betas", "eps")
 
     def __init__(
         self,
@@ -192,7 +204,7 @@ class Adam(Optimizer):
         if np.shape(betas) != (2,):
             raise GlassnetError(f"betas must be two numbers, got {betas!r}")
         self.betas, self.eps = tuple(within(beta, "each beta", high=1) for beta in betas), within(eps, "eps")
-        super().__init__(lr, weight_decay, clip_norm, self.betas, self.eps)
+        super().__init__(lr, weight_decay, clip_norm)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         first, second = self.betas

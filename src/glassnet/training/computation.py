@@ -127,11 +127,22 @@ class Computation:
         """The results for all the samples, or for these rows, call by call."""
         self.check(samples)
         count = samples.rows if rows is None else len(rows)
-        step_rows, call_rows = (room_for(count), count) if at_once else self.portions(count, samples.time)
-        if samples.lengths is not None:
-            call_rows = min(call_rows, step_rows)  # so that each step is padded to its own longest
-        for number, batch in enumerate(samples.batches(call_rows, rows)):
-            yield batch._replace(arrays={}), self.run(batch, step_rows, draw, first_row + number * call_rows)
+        first, (step_rows, call_rows) = 0, (room_for(count), count) if at_once else self.portions(count, samples.time)
+        lengths = samples.lengths if rows is None or samples.lengths is None else samples.lengths[rows]
+        while first < count:
+            if lengths is not None and not at_once:
+                step_rows, call_rows = self._ragged_portions(count, lengths[first : first + BULK])
+            part = slice(first, first + call_rows)
+            batch = samples.take(part if rows is None else rows[part])
+            yield batch._replace(arrays={}), self.run(batch, step_rows, draw, first_row + first)
+            first += call_rows
+
+    def _ragged_portions(self, rows: int, lengths: np.ndarray) -> tuple[int, int]:
+        """One step a call, padded to its own longest, so that a long sequence makes only its own step small."""
+        taken = len(lengths)
+        while min(portions := self.portions(rows, int(lengths[:taken].max()))) < taken:
+            taken = max(min(portions), taken // 2)
+        return portions[0], taken
 
 
 def room_for(size: int) -> int:

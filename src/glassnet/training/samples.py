@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from glassnet.errors import DataError
 from glassnet.graph.node import FLOAT, INT, Node
 from glassnet.graph.primitive import as_array, dtype_of, native
-from glassnet.graph.sizes import TIME, Size, has_time
+from glassnet.graph.sizes import TIME, Size, concrete, has_time
 
 BLOCK = 2**20  # values that a pass over the data holds at once
 
@@ -108,19 +109,28 @@ class Samples:
         """All rows as the same objects each time, so that a back end need move them to its device only once."""
         return self.take()
 
+    def forget(self) -> None:
+        """The user may have changed the arrays in place, so a device must fetch them again."""
+        vars(self).pop("whole", None)
+
     def glimpse(self, x: Node) -> np.ndarray:
         """An input's values where a row holds just one, or else a few hundred rows from all over."""
         values = _stored(self.columns[x])
         return values if values.size == len(values) else values[:: max(1, len(values) // 251)]
 
     def fingerprint(self) -> str:
-        """Tells these samples from others, without reading them all."""
-        glimpses = (_typed(self.glimpse(x), x, self.names[x]) for x in self.columns)
-        return f"{self.rows} rows with the checksum {sum(zlib.crc32(values.data) for values in glimpses):x}"
+        """Tells these samples from any others."""
+        checksum = 0 if self.lengths is None else zlib.crc32(self.lengths.data)
+        for x, column in self.columns.items():
+            values = _stored(column)
+            size = max(1, BLOCK // values[0].size)
+            for first in range(0, len(values), size):
+                checksum = zlib.crc32(_typed(values[first : first + size], x, self.names[x]).data, checksum)
+        return f"{self.rows} rows with the checksum {checksum:x}"
 
     def find_non_finite(self, suspects: Sequence[int] | np.ndarray = ()) -> str | None:
         """Where the data holds a NaN or an infinity: in one of the `suspects` if they do, or else in any row."""
-        size = max(1, BLOCK // max(_stored(column).size // self.rows for column in self.columns.values()))
+        size = max(1, BLOCK // max(math.prod(concrete(x.shape, 1, self.time)) for x in self.columns))
         others = (np.arange(first, min(first + size, self.rows)) for first in range(0, self.rows, size))
         for rows in itertools.chain([np.sort(suspects)] if len(suspects) else [], others):
             for x, array in self.take(rows).arrays.items():

@@ -82,14 +82,14 @@ class JaxExecutable:
             yield full, 1, rest
 
     def _placed(self, x: Node, array: np.ndarray, time: int) -> Array:
-        """An input with its time padded. A data set moves to the device once, as long as the same array comes."""
+        """An input with its time padded. A data set moves to the device once, and stays as long as its array lives."""
         table = x.shape[:1] == (UNBOUNDED,)
         if table and x in self.tables and self.tables[x][0]() is array:
             return self.tables[x][1]
         sizes = [resolve(dim, 1, time) if has_time(dim) else size for dim, size in zip(x.shape, array.shape)]
         padded = _padded(array, sizes) if self.ragged and any(map(has_time, x.shape)) else array
         if table:
-            self.tables[x] = weakref.ref(array), jax.device_put(padded)
+            self.tables[x] = weakref.ref(array, lambda _: self.tables.pop(x, None)), jax.device_put(padded)
             return self.tables[x][1]
         return padded
 

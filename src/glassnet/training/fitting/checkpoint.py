@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,11 +15,17 @@ import safetensors.numpy
 
 from glassnet.errors import FormatError, GlassnetError
 from glassnet.files import write_atomically
+from glassnet.graph.body import Body
+from glassnet.graph.cell import Cell
+from glassnet.graph.node import Node
+from glassnet.graph.primitive import literal
+from glassnet.graph.program import everything
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
 
-VERSION = 1
+VERSION = 2
+CHECKSUMS = ("data", "validation", "the network's checksum")  # version 1 took them of parts only
 PREFIX = "__checkpoint__"
 GROUPS = ("moments", "best", "states", "tallies")
 
@@ -63,12 +70,26 @@ class Checkpoint:
             version, saved = notes["version"], dict(notes["settings"])
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError):
             raise FormatError(f"{self.path} is not a whole checkpoint; name another file, or delete it") from None
-        if version != VERSION:
+        if version == 1:
+            saved |= {key: settings[key] for key in CHECKSUMS if key in settings}
+        elif version != VERSION:
             raise FormatError(f"{self.path} has version {version}, and this glassnet reads {VERSION}; upgrade")
         if difference := differing(saved, settings):
             raise GlassnetError(f"{self.path} belongs to another run: {difference}; repeat that call, or start again")
         arrays = {group: _within(tensors, f"{PREFIX}/{group}/") for group in GROUPS}
         return RunState(notes, arrays | {"weights": tensors})
+
+
+def network_checksum(model: Model) -> int:
+    """Of its operators with their options, its constants and its losses, in whatever order they were built."""
+
+    def described(node: Node) -> str:
+        attrs = {key: value for key, value in node.attrs.items() if not isinstance(value, Body | Cell)}
+        shown = zlib.crc32(attrs["value"].tobytes()) if node.op is literal else sorted(attrs.items())
+        return repr((model.name_of(node), node.shape, shown, [model.name_of(x) for x in node.inputs]))
+
+    losses = [cost if isinstance(cost, str | None) else described(cost) for cost in model.losses]
+    return zlib.crc32(repr([sorted(map(described, everything(model.nodes))), losses]).encode())
 
 
 def differing(expected: Mapping[str, Any], got: Mapping[str, Any]) -> str | None:

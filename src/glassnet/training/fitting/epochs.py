@@ -56,13 +56,17 @@ class Rows(Epochs):
         self.batch_size = min(whole(batch_size, "batch_size"), room_for(self.count))
         self.room = samples.time if samples.lengths is None else room_for(samples.time)
         self.steps = -(-self.count // self.batch_size) * -(-samples.time // (stepper.window or samples.time))
+        if stepper.window and samples.lengths is not None:  # the first epoch's count stands for all
+            longest = np.maximum.reduceat(samples.lengths[self.order(0)], range(0, self.count, self.batch_size))
+            self.steps = int(np.sum(-(-longest // stepper.window)))
+
+    def order(self, epoch: int) -> np.ndarray:
+        seed = self.model.engine.seed
+        places = shuffled(self.count, seed, epoch) if self.shuffle else np.arange(self.count, dtype=np.int32)
+        return places if self.rows is None else self.rows[places]
 
     def epoch(self) -> Iterator[np.ndarray]:
-        order = np.arange(self.count, dtype=np.int32) if self.rows is None else self.rows
-        if self.shuffle:
-            places = shuffled(self.count, self.model.engine.seed, self.model.epochs)
-            order = places if self.rows is None else self.rows[places]
-        rest = order[self.stepper.place.batches * self.batch_size :]
+        rest = self.order(self.model.epochs)[self.stepper.place.batches * self.batch_size :]
         return self.stepper.steps(self.feed, rest, self.batch_size, self.room)
 
     def settings(self) -> dict[str, Any]:

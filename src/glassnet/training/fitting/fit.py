@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glassnet.errors import DataError, FormatError, GlassnetError
 from glassnet.nn.define import whole
+from glassnet.nn.schedules import cosine
 from glassnet.training.feeding import Feed, head_names
-from glassnet.training.fitting.checkpoint import Checkpoint, RunState, differing
+from glassnet.training.fitting.checkpoint import Checkpoint, RunState, differing, network_checksum
 from glassnet.training.fitting.epochs import Epochs
 from glassnet.training.fitting.moments import MomentState
 from glassnet.training.fitting.progress import Progress, progress_display
@@ -53,7 +54,7 @@ class Fit:
         model, stepper, steps = self.model, self.stepper, self.source.steps
         self.checkpoint, self.saved_at = checkpoint, time.monotonic()
         if checkpoint.path or self.team.size > 1:
-            self._start_together()
+            self._start_together(epochs)
         stepper.span = range(self.first_step, self.first_step + epochs * steps) if steps else None
         done = self.optimizer.steps - self.first_step
         if record:
@@ -65,15 +66,13 @@ class Fit:
             self.announce = verbose
             stop = False
             while not stop and self._epochs_done() < epochs and not self._out_of_patience():
-                self._end_epoch(self._epoch(progress))
-                try:
+                with self._saved_if_interrupted():
+                    scores = self._epoch(progress)
+                self._end_epoch(scores)
+                with self._saved_if_interrupted():
                     progress.end_epoch(self.history)
-                    answers = [callback(model, self.history) for callback in self.callbacks]
-                except KeyboardInterrupt:
-                    self._save_alone()
-                    raise
-                stop = any(self.team.share(any(answer is True or answer is np.True_ for answer in answers)))
-                self._save()
+                    stop = self._call_back()
+                    self._save()
         if stepper.undo:
             stepper.check_weights(self.source.feed.samples)
         model.params.update(self.best)
@@ -83,23 +82,27 @@ class Fit:
 
     def _epoch(self, progress: Progress) -> dict[str, float]:
         """Train to the end of the epoch, and give its scores."""
-        try:
-            for losses in self.source.epoch():
-                if self.announce:
-                    progress.write(f"training on {self.stepper.device()}")
-                    self.announce = False
-                progress.advance(losses)
-                if self.recording:
-                    self.recording.advance(losses)
-                if self.checkpoint.path and self.team.share(time.monotonic() - self.saved_at > CHECKPOINT_SECONDS)[0]:
-                    self._save()
-            if self.team.size > 1:  # each rank has tracked the running statistics of its own rows
-                params = self.model.params
-                params.update(self.team.share({name: params[name] for name in self.model.statistics})[0])
-            return self._scores(self.source.feed, self.stepper.tallies) | self._validate()
-        except KeyboardInterrupt:
-            self._save_alone()
-            raise
+        for losses in self.source.epoch():
+            if self.announce:
+                progress.write(f"training on {self.stepper.device()}")
+                self.announce = False
+            progress.advance(losses)
+            if self.recording:
+                self.recording.advance(losses)
+            if self.checkpoint.path and self.team.share(time.monotonic() - self.saved_at > CHECKPOINT_SECONDS)[0]:
+                self._save()
+        if self.team.size > 1:  # each rank has tracked the running statistics of its own rows
+            params = self.model.params
+            params.update(self.team.share({name: params[name] for name in self.model.statistics})[0])
+        return self._scores(self.source.feed, self.stepper.tallies) | self._validate()
+
+    def _call_back(self) -> bool:
+        """Whether a callback on any rank asks to stop."""
+        answers = [callback(self.model, self.history) for callback in self.callbacks]
+        if self.callbacks:
+            self.source.feed.samples.forget()
+        self._agree({"the frozen weights": sorted(self.model.frozen)})
+        return any(self.team.share(any(answer is True or answer is np.True_ for answer in answers)))
 
     def _scores(self, feed: Feed, tallies: Sequence[np.ndarray]) -> dict[str, float]:
         return feed.objective.scores(np.hstack(tallies), feed.tasks, head_names(self.model, feed.objective))
@@ -135,28 +138,34 @@ class Fit:
     def _out_of_patience(self) -> bool:
         return self.patience is not None and self._epochs_done() - 1 - (self.history.best_epoch or 0) >= self.patience
 
-    def _start_together(self) -> None:
+    def _start_together(self, epochs: int) -> None:
         """Every rank takes up the checkpoint's state, or else the first rank's."""
         model, team = self.model, self.team
-        shapes = [(model.name_of(node), node.shape) for node in model.nodes]
         self.settings = self.source.settings() | {
-            "the network's checksum": zlib.crc32(repr(sorted(shapes, key=repr)).encode()),
+            "the network's checksum": network_checksum(model),
             "the frozen weights": sorted(model.frozen),
             "the optimiser": " ".join(getattr(part, "__name__", str(part)) for part in self.optimizer.kind),
             "seed": model.engine.seed,
             "window": self.stepper.window,
             "patience": self.patience,
         }
-        first, *others = team.share(self.settings | {"checkpoint": bool(self.checkpoint.path)})
-        for other in others:
-            if difference := differing(first, other):
-                raise GlassnetError(f"every rank must make the same call, with all the data: {difference}")
+        self._agree(self.settings | {"checkpoint": bool(self.checkpoint.path), "epochs": epochs})
         state = team.share(None if team.rank else self.checkpoint.read(self.settings) or self._state())[0]
         assert state
         try:
             self._take_up(state)
         except (LookupError, TypeError, ValueError) as error:
             raise FormatError(f"{self.checkpoint.path} is damaged ({type(error).__name__}: {error})") from None
+
+    def _agree(self, settings: dict[str, Any]) -> None:
+        """Ranks that differed would wait for each other for ever, or end with different weights."""
+        lr = self.optimizer.lr
+        first, *others = self.team.share(
+            settings | {"the learning rate": lr if isinstance(lr, cosine) else self._rate()}
+        )
+        for other in others:
+            if difference := differing(first, other):
+                raise GlassnetError(f"every rank must make the same call, with all the data: {difference}")
 
     def _save(self) -> None:
         if self.checkpoint.path:
@@ -165,10 +174,14 @@ class Fit:
                 self.checkpoint.write(self.model, self._state())
             self.saved_at = time.monotonic()
 
-    def _save_alone(self) -> None:
-        """Keep an interrupted run. Ranks may be interrupted at different places, so they keep the last file."""
-        if self.team.size == 1 and self.stepper.undo:
-            self._save()
+    @contextlib.contextmanager
+    def _saved_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            if self.stepper.undo and (self.team.size == 1 or self.team.failed):  # else ranks are at different places
+                self._save()
+            raise
 
     def _rate(self) -> float | None:
         return None if callable(self.optimizer.lr) else float(self.optimizer.lr)
@@ -179,6 +192,7 @@ class Fit:
         notes = {
             "settings": self.settings,
             "counters": [model.steps, model.epochs, self.optimizer.steps, self.first_step, moments.age, *place[:2]],
+            "missed": moments.missed,
             "rates": [self.first_rate, self._rate()],
             "history": self.history,
             "best_epoch": self.history.best_epoch,
@@ -195,6 +209,7 @@ class Fit:
     def _take_up(self, state: RunState) -> None:
         model, optimizer, (notes, arrays) = self.model, self.optimizer, state
         steps, epochs, optimizer_steps, first_step, age, batches, start = (whole(n, "n", 0) for n in notes["counters"])
+        missed = {name: whole(count, "n", 0) for name, count in dict(notes.get("missed", {})).items()}
         history = History({key: list(map(float, values)) for key, values in dict(notes["history"]).items()})
         history.best_epoch = (
             None if notes["best_epoch"] is None else range(len(history["val_loss"]))[notes["best_epoch"]]
@@ -208,7 +223,7 @@ class Fit:
             raise ValueError("its losses do not fit its place in the epoch")
 
         model.params.update({name: arrays["weights"][name] for name in model.params})
-        model.moments.restore(MomentState(arrays["moments"], age))
+        model.moments.restore(MomentState(arrays["moments"], age, missed))
         model.steps, model.epochs, optimizer.steps, self.first_step = steps, epochs, optimizer_steps, first_step
         first_rate, rate = notes["rates"]
         if first_rate == self.first_rate and None not in (first_rate, rate):

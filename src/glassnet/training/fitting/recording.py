@@ -1,4 +1,4 @@
-"""A bounded record of one `fit`, which the report replays."""
+"""The record of one `fit`, which the report replays: every loss, and a few snapshots of the weights."""
 
 from __future__ import annotations
 

@@ -21,6 +21,7 @@ from glassnet.training.computation import Computation
 from glassnet.training.feeding import Feed
 from glassnet.training.fitting.team import Ranks
 from glassnet.training.fitting.trainer import Capacity, Trainer
+from glassnet.training.inference.separable import mixer
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
@@ -51,6 +52,13 @@ class SharedTrainer(Trainer):
         for node in topological(feed.objective.costs):
             if node.op.name in ("sum", "max") and _has_batch(node.inputs[0]) and not _has_batch(node):
                 raise GlassnetError(f"ranks can share only a mean over the batch, got gn.{node.op.name}; use gn.mean")
+        if (mixing := mixer(feed.objective)) is not None:
+            raise GlassnetError(
+                f"ranks cannot share a batch whose rows depend on each other, as they do through {mixing.op.name}; "
+                "train this model in one process"
+            )
+        normed = [node.inputs[0] for node in model.nodes if node.op.name == "batch_norm"]
+        self.fewest_rows = 2 * any(x.ndim == 2 for x in normed)  # on each rank
         self.ranks = ranks
         super().__init__(model, feed, optimizer, windowed)
 
@@ -72,6 +80,8 @@ class SharedTrainer(Trainer):
         return self.computed(results[len(kept) :], updates | dict(zip(statistics, results)))
 
     def own(self, capacity: Capacity) -> Capacity:
+        if 1 < capacity.batch < (fewest := self.fewest_rows * self.ranks.size):
+            raise GlassnetError(f"batch norm needs two rows on each rank, so a batch_size of {fewest} at least")
         return capacity._replace(batch=-(-capacity.batch // self.ranks.size))
 
     def snapshot(self, capacity: Capacity) -> Callable[[], None]:
@@ -93,7 +103,7 @@ class SharedTrainer(Trainer):
             live = bool(given[self.lengths][order].any() if capacity.ragged else len(order))
             part = part if len(order) else slice(0, 1)
             mine.update({x: values[step : step + 1] for x, values in stepwise.items()})
-            mine.update({x: given[x][before] for x in (self.rate, self.age)})
+            mine.update({x: given[x][before] for x in (self.rate, *self.ages.values())})
             mine.update({x: given[x][part] for x in self.carried.before if by_rows(x)})
             mine[self.order], mine[self.live] = batches[step][part], np.array(live)
             mine[self.context.first_row] = np.array([part.start], np.int32)

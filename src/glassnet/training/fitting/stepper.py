@@ -67,7 +67,9 @@ class Stepper:
 
     def trainer(self, feed: Feed) -> Trainer:
         model, team = self.model, self.team
-        key = feed.objective, feed.tasks, self.optimizer.kind, frozenset(model.frozen), not self.window, team.alone
+        model.moments.hand_to(self.optimizer)  # a callback may have used another
+        cohorts = model.moments.cohorts(model.trainable)
+        key = feed.objective, feed.tasks, self.optimizer.kind, cohorts, not self.window, team.alone
         arguments = model, feed, self.optimizer, self.window is not None
         if not isinstance(team, Ranks):
             return model.cached(key, lambda: Trainer(*arguments))
@@ -131,12 +133,14 @@ class Stepper:
 
     def given(self, trainer: Trainer, data: Batch, order: np.ndarray, steps: int) -> dict[Node, np.ndarray]:
         """The inputs for the next steps."""
-        model, context, age = self.model, trainer.context, self.model.moments.age
+        model, context = self.model, trainer.context
         given = {table: data.arrays[x] for x, table in trainer.tables.items()} | {
             trainer.order: order,
             trainer.rate: self.optimizer.rates(steps, self.span),
-            trainer.age: np.arange(age + 1, age + steps + 1).astype(np.float32),
         }
+        for name, x in trainer.ages.items():
+            age = model.moments.age - model.moments.missed.get(name, 0)
+            given[x] = np.arange(age + 1, age + steps + 1).astype(np.float32)
         if data.lengths is not None:
             given[trainer.lengths] = data.lengths
         if context.draws:
@@ -159,12 +163,13 @@ class Stepper:
         count = -(-len(order) // size)
         given = {**self.given(trainer, data, order, count), **state}
         restore, counters = trainer.snapshot(capacity), (model.steps, optimizer.steps, model.moments.age)
-        place, calls = self.place, len(self.tallies)
+        place, calls, missed, frozen = self.place, len(self.tallies), model.moments.missed, tuple(model.frozen)
         if self.undo and self.undo[-1].version != self._version():
             self.undo.clear()  # the user has written weights since, which going back would lose
 
         def advance(steps: int) -> Sequence[np.ndarray]:
             model.steps, optimizer.steps, model.moments.age = (counter + steps for counter in counters)
+            model.moments.missed = {**missed, **{name: missed.get(name, 0) + steps for name in frozen}}
             return trainer.run(capacity, given, min(steps * size, len(order)), data.time) if steps else ()
 
         def replay(steps: int) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -22,6 +24,7 @@ T = TypeVar("T")
 
 class Team:
     rank, size, alone = 0, 1, True
+    failed = False  # whether all ranks have raised an error at the same place
 
     def share(self, value: T) -> list[T]:
         """Every rank's value. All ranks must call it at the same place."""
@@ -39,17 +42,20 @@ class Team:
 
 
 class Ranks(Team):
-    """A rank that fails shares its error in place of its next value, so that all raise it and none waits."""
+    """A rank that fails shares its error in place of its next value, so that all raise it and none waits.
+
+    Ctrl-C is shared likewise, so that all stop after the same step. A second one ends the job at once.
+    """
 
     alone = False
 
     def __init__(self, comm: Comm, model: Model) -> None:
-        if not hasattr(comm, "Allreduce"):
+        if not hasattr(comm, "Allreduce") or not comm:
             raise GlassnetError(f"expected comm to be mpi4py's communicator, such as MPI.COMM_WORLD, got {comm!r}")
         from mpi4py import MPI
 
         self.comm, self.rank, self.size, self.in_place = comm, comm.rank, comm.size, MPI.IN_PLACE
-        self.failed = False
+        self.interrupted = self.catching = False
         cores = MPI.Get_processor_name(), os.sched_getaffinity(0) if sys.platform == "linux" else None
         neighbours = self.share(cores).count(cores)  # a launcher may have bound each rank to cores of its own
         if model.engine.threads is None and model.engine.backend in (None, "cpu"):
@@ -58,7 +64,8 @@ class Ranks(Team):
             model.use(threads=max(1, allowance() // neighbours))
 
     def share(self, value: T) -> list[T]:
-        problems, values = zip(*self.comm.allgather((None, value)))
+        own, self.interrupted = (KeyboardInterrupt, "Ctrl-C") if self.interrupted else None, False
+        problems, values = zip(*self.comm.allgather((own, value)))
         for rank, problem in enumerate(problems):
             if problem:
                 self.failed = True
@@ -81,10 +88,23 @@ class Ranks(Team):
         print(f"rank {self.rank}: {type(error).__name__}: {error}", file=sys.stderr, flush=True)
         self.comm.Abort(1)
 
+    def _note_interrupt(self, *_: object) -> None:
+        self.interrupted = True
+        signal.signal(signal.SIGINT, lambda *_: self._abort(KeyboardInterrupt("a second Ctrl-C")))
+
+    def __enter__(self) -> Self:
+        in_main = threading.current_thread() is threading.main_thread()
+        self.catching = in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self.catching:
+            signal.signal(signal.SIGINT, self._note_interrupt)
+        return self
+
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if self.catching:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if error is None:
             self.share(None)
-        elif isinstance(error, KeyboardInterrupt):  # it may come anywhere, even between two ranks' messages
+        elif isinstance(error, KeyboardInterrupt) and not self.failed:  # perhaps between two ranks' messages
             self._abort(error)
         elif not self.failed:
             own = isinstance(error, GlassnetError)

@@ -43,7 +43,10 @@ class Trainer:
         self.engine, self.weights, self.costs = model.engine, list(weights.values()), len(objective.costs)
         self.moments = [model.moments.of(name, weight, optimizer.slots) for name, weight in weights.items()]
         self.order, self.lengths = placeholder(Type((BATCH,), INT)), placeholder(Type((UNBOUNDED,), INT))
-        self.rate, self.age = (placeholder(Type((), FLOAT), per_step=True) for _ in range(2))
+        cohorts = model.moments.cohorts(weights)
+        self.rate, *ages = (placeholder(Type((), FLOAT), per_step=True) for _ in range(1 + len(cohorts)))
+        self.ages = {cohort[0]: age for cohort, age in zip(cohorts, ages)}  # by a weight that is so old
+        self.age_of = {weights[name]: age for cohort, age in zip(cohorts, ages) for name in cohort}
         self.tables = {x: placeholder(Type((UNBOUNDED, *x.shape[1:]), x.dtype)) for x in objective.inputs}
         self.row_seconds: dict[Capacity, float] = {}
 
@@ -66,7 +69,8 @@ class Trainer:
 
     def updates(self, optimizer: Optimizer, gradients: Sequence[Node]) -> dict[Node, Node]:
         updates: dict[Node, Node] = {}
-        updated = optimizer.apply(self.weights, gradients, self.moments, self.rate, self.age)
+        ages = [self.age_of[weight] for weight in self.weights]
+        updated = optimizer.apply(self.weights, gradients, self.moments, self.rate, ages)
         for weight, before, (new, after) in zip(self.weights, self.moments, updated):
             updates |= {weight: new, **dict(zip(before, after))}
         return updates

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.sizes import concrete, has_time
 from glassnet.training.computation import Computation, Piece
 from glassnet.training.feeding import Feed, head_names
-from glassnet.training.inference import metrics
+from glassnet.training.inference.metrics import Ranking, RSquared
 from glassnet.training.inference.prediction import joined
 from glassnet.training.inference.separable import is_separable
 from glassnet.training.objective import Head
@@ -22,22 +22,22 @@ if TYPE_CHECKING:
 
 
 def evaluate(model: Model, feeds: Iterable[Feed]) -> dict[str, float]:
-    """Loss and accuracy, and the scores that need all predictions at once."""
-    pieces: list[Piece] = []
+    """Loss and accuracy, and the further scores of each head."""
+    tallies: list[Sequence[np.ndarray]] = []
+    further: dict[int, Ranking | RSquared] = {}
     for feed in feeds:
         heads = [head for head, task in zip(feed.objective.heads, feed.tasks) if _has_more(head, task)]
-        pieces += _judge(model, feed, heads).pieces(feed.samples, at_once=not _is_separable(model, feed))
+        for piece in _judge(model, feed, heads).pieces(feed.samples, at_once=not _is_separable(model, feed)):
+            tallies.append(piece[1][2 * len(heads) :])
+            for number, head in enumerate(heads):
+                logits, truth = (_table(head, piece, 2 * number + side) for side in (0, 1))
+                if head.loss == "cross_entropy":
+                    logits, truth = logits[:, 1:] - logits[:, :1], truth[:, -1:]
+                further.setdefault(number, RSquared() if head.loss == "mse" else Ranking()).add(logits, truth)
     names = head_names(model, feed.objective)
-    scores = feed.objective.scores(np.hstack([arrays[2 * len(heads) :] for _, arrays in pieces]), feed.tasks, names)
-    for number, head in enumerate(heads):
-        logits, truth = (_table(head, pieces, 2 * number + side) for side in (0, 1))
-        if head.loss == "mse":
-            more = metrics.r_squared(logits, truth)
-        elif head.loss == "cross_entropy":
-            more = metrics.ranking_scores(logits[:, 1:] - logits[:, :1], truth[:, -1:] > 0.5)
-        else:
-            more = metrics.ranking_scores(logits, truth > 0.5)
-        scores |= {names[head] + key: value for key, value in more.items()}
+    scores = feed.objective.scores(np.hstack(tallies), feed.tasks, names)
+    for head, metric in zip(heads, further.values()):
+        scores |= {names[head] + key: value for key, value in metric.scores().items()}
     return scores
 
 
@@ -68,10 +68,10 @@ def _has_more(head: Head, task: str | None) -> bool:
     return head.loss == "mse" or task is not None
 
 
-def _table(head: Head, pieces: list[Piece], place: int) -> np.ndarray:
+def _table(head: Head, piece: Piece, place: int) -> np.ndarray:
     """A head's logits or targets, with a row for each sample or step."""
     node = head.target if place % 2 else head.logits
-    values = joined(node, pieces, place, listed=any(map(has_time, node.shape)))
+    values = joined(node, [piece], place, listed=any(map(has_time, node.shape)))
     flat = np.concatenate([row.ravel() for row in values]) if isinstance(values, list) else values
     columns = head.logits.shape[-1]
     return flat.reshape(-1, columns if isinstance(columns, int) and not (place % 2 and head.labelled) else 1)

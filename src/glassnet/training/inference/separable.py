@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Container
 
+from glassnet.graph.loop import scan
 from glassnet.graph.node import Node, dependents, topological
 from glassnet.graph.operator import Lowering, lower
-from glassnet.graph.program import combines_rows
+from glassnet.graph.program import combines, combines_rows
 from glassnet.graph.sizes import Dim, has_batch, has_time
 from glassnet.training.objective import ACTIVATIONS, Objective
 
@@ -23,6 +24,16 @@ def is_separable(objective: Objective, ragged: bool) -> bool:
             operands += term.inputs
     with Lowering().active():
         return not combines_rows(lower(operands))
+
+
+def mixer(objective: Objective) -> Node | None:
+    """An operator through which one row's values depend on other rows, batch norm apart."""
+    with Lowering().active():  # as in prediction, where batch norm takes no statistics
+        nodes = topological(lower(objective.costs))
+    for pool in (node for node in nodes if combines(node)):
+        if any(_spans(node, has_batch) for node in dependents(nodes, [pool])):
+            return pool.source
+    return next((x.source for x in nodes if x.op is scan and combines_rows(x.attrs["body"].outputs)), None)
 
 
 def _terms(cost: Node, from_data: Container[Node]) -> set[Node]:
