@@ -1,5 +1,6 @@
 """Tables as people save them give the clean file's arrays, or an error that names the cause."""
 
+import csv
 import gzip
 import io
 import sys
@@ -66,6 +67,8 @@ SAME = {
     "separator ends lines": CLEAN.replace("\n", ",\n"),
     "separator ends rows": HEADER + "\n" + "".join(row + ",\n" for row in ROWS),
     "all quoted": lines(lambda cells, row: [f'"{cell}"' for cell in cells]),
+    "rows of quoted blanks": CLEAN.replace("setosa\n", 'setosa\n""," ",""\n'),
+    "quote in a comment": CLEAN.replace("setosa\n", 'setosa\n# 5" wide\n,,\n', 1),
     "exponents": CLEAN.replace("1003", "1.003E+03"),
     "typographic minus": CLEAN.replace("-", "−"),
     "letter case": CLEAN.replace("3.5,setosa", "3.5, Setosa"),
@@ -100,6 +103,7 @@ REFUSED = {
     "too large": (CLEAN.replace("1003", "1e39"), "line 3, column 'width'.*float32"),
     "units row": (CLEAN.replace("species\n", "species\ncm,cm,\n"), "line 2, column 'length'.*'cm'"),
     "totals row": (CLEAN + "5.4,1012.75,Total\n", "line 6.*totals row"),
+    "open quote": (CLEAN.replace(",virginica", ',"virginica'), "line 3: a quote is left open"),
     "repeated name": (CLEAN.replace("width", "length"), "2 columns are named 'length'"),
     "no clear target": ("a,b\n0.5,1.5\n2.5,3.5\n", "give --target"),
     "two clear targets": ("sex,age,port\nm,1.5,C\nf,2.5,S\nm,3.5,S\n", "give --target"),
@@ -261,3 +265,21 @@ def test_a_column_that_new_rows_will_not_repeat_needs_a_choice(write, cells, pro
         read(path)
     assert read(path, ignore="odd")[0].shape == (30, 1)
     assert read(path, categorical="odd")[0].shape == (30, 1 + count)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("odd", ["good\n#blessed", "good\n", "a\n,,\nb", "a\n# b\nc", '"\n""\n"', "\ngood"])
+def test_no_line_within_a_quoted_cell_is_an_empty_row_or_a_comment(write, odd, quoting, line_end):
+    texts = [odd if row in (3, 60, 90) else f"review {row}, fine" for row in range(100)]
+    rows = [["text", "label"], *zip(texts, ["up", "down"] * 50), ["", ""]]
+    for order in (1, -1):
+        file = io.StringIO()
+        csv.writer(file, quoting=quoting, lineterminator=line_end).writerows(row[::order] for row in rows)
+        samples = load(write(file.getvalue()), options=Options(sequence="text"))
+        found = ["".join(samples.schema.alphabet[token] for token in tokens) for tokens in samples.inputs]
+        assert found == [" ".join(text.split()) for text in texts]
+
+
+def test_a_quoted_separator_makes_no_comments_of_a_single_columns_rows(write):
+    assert len(read(write('text\n"good, or fair"\n#blessed\nbad\n'), sequence="text", target=[])[0]) == 3

@@ -30,6 +30,7 @@ def read_delimited(content: bytes, source: str, header: bool | None, names: Sequ
         if separator == " ":
             content, separator = b"\n".join(b",".join(line.split()) for line in content.splitlines()), ","
         content = _blank_out_empty_rows(content, separator)
+        _check_quotes_close(content, separator, source)
         layout = find_layout(content, separator, source, header, names)
         knd = knd or (separator == "\t" and bool(layout.header and re.match(r"#\S", layout.header[0])))
         return _read_rows(content, source, layout, knd)
@@ -37,13 +38,31 @@ def read_delimited(content: bytes, source: str, header: bool | None, names: Sequ
         raise DataError(f"{source}: expected a table, but a quote may be left open ({error})") from None
 
 
+def _quoted_cell(separator: str) -> bytes:
+    """A pattern for it, closed or not. A quote opens a cell only at the cell's start, and `""` stays inside."""
+    return rb'"(?<![^\r\n%s]")(?:[^"]++|"")*+(?P<closing>"?)' % re.escape(separator.encode())
+
+
+def _check_quotes_close(content: bytes, separator: str, source: str) -> None:
+    """The engine would take the rest of the file for one cell."""
+    if b'"' in content and content.count(b'"') % 2:
+        for cell in re.finditer(_quoted_cell(separator), content):
+            if not cell["closing"]:
+                line = content.count(b"\n", 0, cell.start()) + 1
+                raise DataError(f"{source}, line {line}: a quote is left open; close or remove it")
+
+
 def _blank_out_empty_rows(content: bytes, separator: str) -> bytes:
-    """Rows of bare separators, and comments, become the empty lines that the engine passes over."""
-    mark = re.escape(separator.encode())
-    comment = rb"|#[^\r\n%s]*" % mark if separator.encode() in content else b""
-    empty = rb'(?:[ \t"%s]+%s)(?=[\r\n]|\Z)' % (mark, comment)
+    """Rows of empty cells, and comments, become the empty lines that the engine passes over."""
+    mark, quoted = re.escape(separator.encode()), _quoted_cell(separator)
+    cells_and_marks = re.finditer(rb"%s|(?P<mark>%s)" % (quoted, mark), content)
+    has_columns = separator.encode() in content and any(found["mark"] for found in cells_and_marks)
+    comment = rb"|#[^\r\n%s]*" % mark if has_columns else b""
+    empty = rb'(?:(?:[ \t%s]|"[ \t]*"(?!"))++%s)(?=[\r\n]|\Z)' % (mark, comment)
     if first := re.match(empty, content):
         content = content[first.end() :]
+    if b'"' in content and re.search(rb"\n" + empty, content):  # only then is it worth stepping over each quoted cell
+        return re.sub(rb"(?P<cell>%s)|(?P<end>\n)%s" % (quoted, empty), rb"\g<cell>\g<end>", content)
     return re.sub(rb"\n" + empty, b"\n", content)
 
 
