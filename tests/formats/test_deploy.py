@@ -110,6 +110,13 @@ def test_an_object_needs_no_library_and_its_header_keeps_text_as_text(tmp_path):
     output_of(["gcc", "-shared", "-nostdlib", "-Wl,--no-undefined,-z,text", "net.o", "-o", "net.so"], tmp_path)
 
 
+def test_the_logarithm_of_a_denormal_is_right_where_none_is_flushed(tmp_path):
+    x, values = gn.Input(4), np.array([1e-45, 3e-41, 1.1e-38, 1.2e-38], "f")
+    statements = "READ(float, x, 4); float y[4]; net_predict(x, y, workspace); WRITE(y);"
+    result = np.frombuffer(run_c(gn.Model(x, gn.log(x)), tmp_path, statements, [values]), "f")
+    np.testing.assert_allclose(result, np.log(values.astype(float)), 1e-6)
+
+
 def test_a_file_name_becomes_a_c_name(tmp_path):
     ZOO["elementwise"]().save(tmp_path / "2 größe-x.o")
     assert "void model_2_gr__e_x_predict(" in (tmp_path / "2 größe-x.h").read_text()

@@ -63,13 +63,11 @@ def _log1p(u: Value, reach: float, terms: int) -> Value:
 
 def log(x: Value, kind: str = "float") -> Value:
     lowest = int(np.float32(math.sqrt(0.5)).view(np.int32))
-    bits = x.cast("bitcast", "i32") + (0x3F800000 - lowest)
+    denormal = x < 2.0**-126  # exported code meets them, as it leaves the caller's mode alone
+    bits = select(denormal, x * 2.0**24, x).cast("bitcast", "i32") + (0x3F800000 - lowest)
     mantissa = ((bits & 0x7FFFFF) + lowest).cast("bitcast", "float").to(kind)
-    y = (
-        ((bits >> 23) - 127)
-        .to(kind)
-        .intrinsic("fmuladd", math.log(2), _log1p(mantissa - 1.0, 0.03, 3 if kind == "float" else 5))
-    )
+    exponent = (bits >> 23) - select(denormal, 127 + 24, x.code.constant(127, "i32"))
+    y = exponent.to(kind).intrinsic("fmuladd", math.log(2), _log1p(mantissa - 1.0, 0.03, 3 if kind == "float" else 5))
     y = select(x < math.inf, y, x.to(kind))
     return select(x <= 0.0, select(x < 0.0, math.nan, x.code.constant(-math.inf, kind)), y)
 
