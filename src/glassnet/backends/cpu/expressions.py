@@ -108,6 +108,10 @@ class Access(NamedTuple):
             for a, b in zip(self.indices, other.indices)
         )
 
+    def innermost(self, axes: Iterable[Axis]) -> Axis | None:
+        """The one that runs through the buffer's inner dimension."""
+        return next((axis for axis in axes if self.dimension(axis) == self.buffer.inner), None)
+
     def dimension(self, axis: Axis | None) -> int | None:
         """The dimension that `axis` runs through from end to end."""
         for d, index in enumerate(self.indices):

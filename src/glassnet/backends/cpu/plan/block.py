@@ -53,10 +53,9 @@ def _adding(kernel: Kernel) -> list[Kernel]:
     ((access, value, mode),) = kernel.stores
     if mode == "add":
         return [kernel]
-    inner = next((axis for axis in kernel.axes if access.dimension(axis) == access.buffer.inner), None)
     zero = Store(access, Expr("constant", value.dtype, data=0), "fill")
     split = PART if kernel.split in kernel.reduced else kernel.split
     return [
-        replace(kernel, stores=(zero,), vector=inner, split=split, block=None),
+        replace(kernel, stores=(zero,), vector=access.innermost(kernel.axes), split=split, block=None),
         replace(kernel, stores=(Store(access, value, "add"),)),
     ]

@@ -91,12 +91,12 @@ def _shared(kernel: Kernel, dimension: int | None, machine: Machine) -> list[Ker
         return [kernel]
     (store,) = kernel.stores
     axes, target = kernel.axes, store.access
-    inner = next((d + 1 for d, axis in enumerate(axes) if target.dimension(axis) == target.buffer.inner), None)
+    inner = target.innermost(axes)
     sums = Buffer(
         (machine.parts, *(axis.size for axis in axes)),
         (machine.parts, *(axis.room for axis in axes)),
         target.buffer.dtype,
-        inner=inner,
+        inner=axes.index(inner) + 1 if inner else None,
     )
 
     def of(part: Index) -> Access:
@@ -109,7 +109,7 @@ def _shared(kernel: Kernel, dimension: int | None, machine: Machine) -> list[Ker
     gathering = replace(
         kernel,
         stores=(Store(target, terms[0]),),
-        vector=axes[inner - 1] if inner else None,
+        vector=inner,
         split=next((axis for axis in axes if target.dimension(axis) == dimension), None),
     )
     return [replace(kernel, stores=(Store(of(Index.of(PART)), store.value),)), gathering]
