@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from glassnet.data import load, read
+from glassnet.data import Options, load, read
 from glassnet.errors import DataError
 
 IMAGES, LABELS = (part[:30] for part in read("mnist-sample"))
@@ -145,7 +145,7 @@ def save(path, image):
 def test_image_folder_with_train_and_test_parts(tmp_path):
     for row, (image, label) in enumerate(zip(BYTES, LABELS)):
         save(tmp_path / f"test/{label}/{row:02}.PNG", Image.fromarray(image))
-    (tmp_path / "train").mkdir()
+    save(tmp_path / "train/0/0.png", Image.fromarray(BYTES[1]))
     (tmp_path / "test/0/.DS_Store").write_bytes(b"junk")
     images, labels = read(tmp_path, split="test")
     order = np.argsort(LABELS, kind="stable")
@@ -168,3 +168,122 @@ def test_a_damaged_image_is_named_not_skipped(tmp_path, cut):
     (tmp_path / "a/bad.png").write_bytes((tmp_path / "a/good.png").read_bytes()[:cut])
     with pytest.raises(DataError, match=r"bad\.png"):
         read(tmp_path)
+
+
+def grey(path, level):
+    save(path, Image.new("L", (8, 8), level))
+
+
+def levels(images):
+    return np.round(images.mean((1, 2, 3)) * 255).astype(int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "row"),
+    [
+        ("{n}.png", "file,label", "{n}.png,{n}"),
+        ("{n}.png", "", "{n}.png,{n}"),
+        ("{n}.png", "label,file", "{n},{n}.png"),
+        ("{n}.png", ",file,label", "{row},{n}.png,{n}"),
+        ("{n}.png", "id,label", "{n},{n}"),
+        ("{n:03}.png", "image,label", "{n:03},{n}"),
+        ("cell.{n}.png", "file,label", "cell.{n},{n}"),
+        ("{half}/{n}.png", "file,label", "{n}.png,{n}"),
+        ("{half}/{rest}.png", "file,label", "{half}/{rest}.png,{n}"),
+        ("{half}/{rest}.png", "file,label", "data\\images\\{half}\\{rest}.png,{n}"),
+    ],
+)
+def test_a_labels_file_pairs_with_images_by_their_names(tmp_path, file, header, row):
+    lines = [header]
+    for place, n in enumerate(np.random.default_rng(0).permutation(30)):
+        fields = {"n": n, "row": place, "half": "ab"[n % 2], "rest": n // 2}
+        grey(tmp_path / "images" / file.format(**fields), int(n))
+        lines.append(row.format(**fields))
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    images, labels = read(tmp_path / "images", tmp_path / "labels.csv")
+    assert labels.ravel().tolist() == levels(images)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("file,label\nu.png,0\nv.png,1\nw.png,0\n", r"line 2: .*such as '1.png', got 'u.png'"),
+        ("file,label\n1.png,0\n2.png,1\n3.png,0\n", "line 4: .*got '3.png'"),
+        ("file,label\n1.png,0\n2.png,1\n2.png,0\n", "line 4: .*got '2.png' again"),
+        ("id,label\n4,0\n5,1\n6,0\n", "line 2: .*got '4'"),
+        ("0\n1\n0\n", "names no images.*add a column"),
+    ],
+)
+def test_a_labels_file_that_does_not_name_each_image_is_refused(tmp_path, content, message):
+    for number in (1, 2, 10):
+        grey(tmp_path / f"images/{number}.png", number)
+    (tmp_path / "labels.csv").write_text(content)
+    with pytest.raises(DataError, match=message):
+        read(tmp_path / "images", tmp_path / "labels.csv")
+
+
+def test_bare_labels_follow_images_that_have_one_order(tmp_path):
+    for number in (1, 2, 10):
+        grey(tmp_path / f"images/{number:02}.png", number)
+    (tmp_path / "labels.txt").write_text("0\n1\n1\n")
+    images, labels = read(tmp_path / "images", tmp_path / "labels.txt")
+    assert (levels(images), labels.tolist()) == ([1, 2, 10], [0, 1, 1])
+
+
+@pytest.mark.parametrize("others", [["val"], ["valid"], ["Validation"], ["test", "val"]])
+def test_a_validation_folder_is_the_test_part_where_there_is_no_other(tmp_path, others):
+    grey(tmp_path / "train/ants/0.png", 10)
+    grey(tmp_path / "train/bees/0.png", 20)
+    (tmp_path / "train.txt").write_text("a list of the files")
+    for level, part in enumerate(others, 30):
+        save(tmp_path / part / "bees/0.png", Image.new("RGB", (9, 5), (level,) * 3))
+    assert load(tmp_path).schema.classes == ["ants", "bees"]
+    images, labels = read(tmp_path, split="test")
+    assert (images.shape, levels(images), labels.tolist()) == ((1, 1, 8, 8), [30], [1])
+
+
+@pytest.mark.parametrize("parts", [["train"], ["train", "test_a", "test_b"]])
+def test_parts_are_never_classes(tmp_path, parts):
+    for part in parts:
+        grey(tmp_path / part / "ants/0.png", 0)
+    with pytest.raises(DataError, match="name the part's folder"):
+        read(tmp_path)
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    for name in ("car", "train"):
+        grey(tmp_path / name / "0.png", 0)
+    assert load(tmp_path).schema.classes == ["car", "train"]
+
+
+def test_the_test_part_of_an_npz_has_the_training_parts_classes_and_means(tmp_path):
+    parts = {"x_train": [[1.0], [3.0]], "y_train": ["ant", "bee"], "x_test": [[np.nan], [9.0]], "y_test": ["bee"] * 2}
+    np.savez(tmp_path / "a.npz", **parts)
+    x, y = read(tmp_path / "a.npz", split="test", impute=True)
+    assert (x.tolist(), y.tolist()) == ([[2], [9]], [1, 1])
+
+
+def test_test_inputs_never_get_the_training_targets(tmp_path):
+    np.savez(tmp_path / "a.npz", x=[[1.0], [3.0]], y=[0, 1], x_test=[[5.0], [9.0]])
+    assert read(tmp_path / "a.npz", split="test")[1] is None
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("f4", 1), ("f4", 255), ("i4", 255), ("i4", 65535), ("u2", 65535)])
+def test_a_tiff_of_wide_greys(tmp_path, dtype, white):
+    save(tmp_path / "a.tif", Image.fromarray((BYTES[0] * (white / 255)).astype(dtype)))
+    np.testing.assert_array_equal(read(tmp_path / "a.tif")[0], IMAGES[:1])
+
+
+@pytest.mark.parametrize("stray", [-0.5, 1.5, np.nan])
+def test_a_float_tiff_out_of_range_is_refused(tmp_path, stray):
+    save(tmp_path / "a.tif", Image.fromarray(np.float32([[0.1, 0.5], [0.9, stray]])))
+    with pytest.raises(DataError, match=rf"a\.tif: expected pixels from 0 to 1, got {stray}"):
+        read(tmp_path / "a.tif")
+
+
+def test_a_missing_pixel_gets_the_training_files_mean(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.column_stack([LABELS, FLAT]), "%d", ",")
+    (tmp_path / "new.csv").write_text(",".join("NA" if k == 400 else str(x) for k, x in enumerate(FLAT[0])))
+    schema = load(tmp_path / "a.csv").schema_to_keep()
+    found = load(tmp_path / "new.csv", None, Options(impute=True, header=False), schema).inputs
+    assert found.flat[400] == pytest.approx(FLAT[:, 400].mean() / 255) and found.max() == 1

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+import glassnet as gn
 from glassnet.data import Options, Schema, load, read
 from glassnet.errors import DataError
 
@@ -283,3 +284,58 @@ def test_no_line_within_a_quoted_cell_is_an_empty_row_or_a_comment(write, odd, q
 
 def test_a_quoted_separator_makes_no_comments_of_a_single_columns_rows(write):
     assert len(read(write('text\n"good, or fair"\n#blessed\nbad\n'), sequence="text", target=[])[0]) == 3
+
+
+class TestATestPart:
+    def test_is_encoded_as_the_training_part_is(self, write, tmp_path):
+        write("town,a,label\nBergen,1,cat\nOslo,2,dog\nOslo,3,fox\nVoss,6,fox\n", "train.csv")
+        write("a,town,label\n2,Oslo,dog\n,Voss,fox\n", "test.csv")
+        x, y = read(tmp_path, split="test", impute=True, categorical="town")
+        assert (x.tolist(), y.tolist()) == ([[0, 1, 0, 2], [0, 0, 1, 3]], [1, 2])
+
+    def test_keeps_integer_labels_that_the_training_part_lacks(self, write, tmp_path):
+        write("a,y\n0.5,3\n1.5,5\n2.5,3\n3.5,5\n", "train.csv")
+        write("a,y\n0.5,5\n1.5,9\n", "test.csv")
+        assert read(tmp_path, split="test")[1].tolist() == [5, 9]
+
+    @pytest.mark.parametrize(
+        ("training", "labels"), [("a,b,label\n1,u,cat\n2,v,dog\n", [1, 1]), ("a,b\n1,u\n2,v\n", [0, 0])]
+    )
+    def test_with_its_targets_in_a_second_file(self, write, tmp_path, training, labels):
+        write(training, "train.csv")
+        write("a,b\n3,v\n4,v\n", "test.csv")
+        x, y = read(tmp_path, write("label\ndog\ndog\n", "answers.csv"), split="test")
+        assert (x.tolist(), y.tolist()) == ([[3, 0, 1], [4, 0, 1]], labels)
+
+
+def test_like_needs_a_model_that_knows_its_file_and_numbers_only_its_classes(write):
+    path, x = write("a,label\n1.5,1\n2.5,2\n3.5,1\n4.5,2\n"), gn.Input(1)
+    model = gn.Model(x, gn.Dense(3)(x), loss="cross_entropy")
+    with pytest.raises(DataError, match="like= takes a model that `glassnet train` made"):
+        read(path, like=model)
+    model.metadata = load(path, with_targets=False).schema.to_metadata()
+    assert read(path, target="label", like=model)[1].tolist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(("word", "again"), [("protein", 0), ("protein", 9), ("dna", 9), ("target", 9), ("digit", 9)])
+def test_a_first_rows_class_may_be_a_word_that_also_names_columns(write, word, again):
+    rows = [f"0.5,{row}.5,{label}" for row, label in enumerate([word, *["carbohydrate"] * 60, *[word] * again])]
+    assert len(read(write("\n".join(rows)))[0]) == len(rows)
+
+
+@pytest.mark.parametrize("header", ["400.5,401.5,class", "0,1,target"])
+def test_a_header_of_numbers_is_told_by_its_target(write, header):
+    assert len(read(write("\n".join([header, *ROWS])))[0]) == len(ROWS)
+
+
+@pytest.mark.parametrize("trained", ["", "colour,size,answer\n"])
+@pytest.mark.parametrize("header", ["", "colour,size\n"])
+@pytest.mark.parametrize("rows", ["red,small\n", "red,small\nblue,big\nblue,big\n"])
+def test_a_later_file_of_words_keeps_its_first_row(write, trained, header, rows):
+    schema = load(write(trained + "red,small,no\nblue,big,yes\n" * 3), options=Options(target=["3"])).schema
+    assert len(load(write(header + rows), schema=schema).inputs) == rows.count("\n")
+
+
+def test_later_texts_have_no_header_if_the_training_file_had_none(write):
+    schema = load(write("1,good film\n0,bad film\n" * 3), options=Options(sequence="2")).schema
+    assert len(load(write("fine\ndull\n"), schema=schema).inputs) == 2

@@ -53,15 +53,44 @@ def learn_inputs(columns: list[Column], table: Table, options: Options, schema: 
 
 
 def encode_inputs(columns: list[Column], table: Table, options: Options, schema: Schema) -> np.ndarray:
+    """With `options.impute`, a missing value that the schema has no column for is left as NaN, for `fill_gaps`."""
     if table.array is None:
         values = _rows_from_columns(columns, table, options, schema)
     else:
         values = table.array
         if values.dtype.kind == "f":
-            values = _finite_array(values, table, options)
+            _check_finite(values, table, options)
     if schema.kind == "pixels":
         values = _scale_pixels(values, columns, table)
     return _reshape(values.astype(np.float32, order="C", copy=not values.flags.writeable), table, schema)
+
+
+def input_means(inputs: np.ndarray, schema: Schema) -> np.ndarray:
+    """Of each value in a sample, or NaN where no sample has it. Steps share theirs if their number is free."""
+    axes = (0, *(axis for axis, size in enumerate(schema.shape, 1) if size is None))
+    present = ~np.isnan(inputs)
+    with np.errstate(invalid="ignore"):
+        return np.ravel(inputs.sum(axes, np.float64, where=present) / present.sum(axes))
+
+
+def fill_gaps(inputs: np.ndarray, source: str, schema: Schema, is_training_file: bool) -> np.ndarray:
+    """A later file's own means would make a row's prediction depend on the rows that came with it."""
+    if not (missing := np.isnan(inputs)).any():
+        return inputs
+    means = input_means(inputs, schema) if is_training_file else np.array(schema.means or _usual_row(schema))
+    if not means.size or np.isnan(means).any():
+        row = np.argwhere(missing)[0, 0]
+        cause = "no row has one at some index" if means.size else "the model keeps no means of its training file"
+        raise DataError(f"{source}, row {row + 1}: a value is missing, and {cause}; fill it in")
+    return np.where(missing, means.astype(np.float32).reshape([size or 1 for size in schema.shape]), inputs)
+
+
+def _usual_row(schema: Schema) -> list[float]:
+    """For an array that stands in for a table."""
+    row: list[float] = []
+    for name, usual in schema.usual.items():
+        row += [word == usual for word in schema.categories[name]] if name in schema.categories else [float(usual)]
+    return row if len(row) == math.prod(size or 1 for size in schema.shape) else []
 
 
 def _are_pixels(first: np.ndarray) -> bool:
@@ -83,11 +112,16 @@ def _channels_first(images: np.ndarray) -> np.ndarray:
     return images if images.ndim != 4 or images.shape[1] in (1, 3) else images.transpose(0, 3, 1, 2)
 
 
+def are_bytes(pixels: np.ndarray) -> bool:
+    """Whether white is 255, not 1. A few fractions past 1 are strays."""
+    if not np.fmax.reduce(pixels, None) > 1:
+        return False
+    return bool(pixels.dtype.kind != "f" or (pixels > 1).sum() >= ((pixels > 0).sum() + 1) // 2)
+
+
 def _scale_pixels(values: np.ndarray, columns: list[Column], table: Table) -> np.ndarray:
-    brightest = values.max()
-    are_bytes = brightest > 1 and (values.dtype.kind != "f" or (values > 1).sum() >= ((values > 0).sum() + 1) // 2)
-    top = 255 if are_bytes else 1
-    if values.min() < 0 or brightest > top:
+    top = 255 if are_bytes(values) else 1
+    if values.dtype != np.uint8 and (np.fmin.reduce(values, None) < 0 or np.fmax.reduce(values, None) > top):
         row, *position = np.argwhere((values < 0) | (values > top))[0]
         problem = f"expected a pixel from 0 to {top}, got {values[row, *position]:g}"
         if columns:
@@ -120,9 +154,9 @@ def _rows_from_columns(columns: list[Column], table: Table, options: Options, sc
             codes = _category_numbers(column, schema.categories[name], str(schema.usual[name]), options)
             features.extend(codes == code for code in range(len(schema.categories[name])))
         else:
-            features.append(_finite_numbers(column, schema.usual.get(name), table, options))
-    are_bytes = all(feature.dtype == np.uint8 for feature in features)
-    rows = np.empty((len(table), len(features)), np.uint8 if are_bytes else np.float32)
+            features.append(_finite_numbers(column, schema.usual.get(name), options))
+    all_bytes = all(feature.dtype == np.uint8 for feature in features)
+    rows = np.empty((len(table), len(features)), np.uint8 if all_bytes else np.float32)
     step = max(4096, _BLOCK_VALUES // len(features))
     for start in range(0, len(rows), step):
         rows[start : start + step] = np.stack([feature[start : start + step] for feature in features]).T
@@ -171,7 +205,7 @@ def _mean(column: Column, table: Table) -> float:
     return float(present.mean(dtype=np.float64))
 
 
-def _finite_numbers(column: Column, usual: str | float | None, table: Table, options: Options) -> np.ndarray:
+def _finite_numbers(column: Column, usual: str | float | None, options: Options) -> np.ndarray:
     numbers = column.numbers
     if numbers.dtype.kind != "f":
         return numbers
@@ -182,17 +216,16 @@ def _finite_numbers(column: Column, usual: str | float | None, table: Table, opt
         return numbers
     if not options.impute:
         raise column.error(int(missing.argmax()), "the cell is missing; fill it in, or give --impute to use the mean")
-    return np.where(missing, _mean(column, table) if usual is None else usual, numbers)
+    return numbers if usual is None else np.where(missing, usual, numbers)
 
 
-def _finite_array(values: np.ndarray, table: Table, options: Options) -> np.ndarray:
-    if options.impute and (missing := np.isnan(values)).any():
-        means = np.nansum(values, axis=0) / np.maximum(1, (~missing).sum(axis=0))
-        values = np.where(missing, means, values)
-    if not (fits := np.abs(values) <= np.finfo(np.float32).max).all():
+def _check_finite(values: np.ndarray, table: Table, options: Options) -> None:
+    fits = np.abs(values) <= np.finfo(np.float32).max
+    if options.impute:
+        fits |= np.isnan(values)
+    if not fits.all():
         row, *position = np.argwhere(~fits)[0].tolist()
         raise DataError(
             f"{table.source}, row {row + 1}, index {position}: expected a finite number, got "
             f"{values[row, *position]:g}; correct it, or give --impute to replace NaN by the mean"
         )
-    return values

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,6 +35,9 @@ class Roles:
 
 def assign_roles(table: Table, options: Options, schema: Schema) -> Roles:
     if table.array is not None:
+        if not schema.kind and (options.ignore or options.sequence):
+            flag = "--ignore" if options.ignore else "--sequence"
+            raise DataError(f"{table.source}: holds its inputs as one array, so {flag} has no column to name")
         named = [table.find(name) for name in options.target or ()]
         return Roles([], table.columns if options.target is None else named)
     return _match(table, options, schema) if schema.columns else _infer(table, options, schema)
@@ -48,8 +52,12 @@ def _match(table: Table, options: Options, schema: Schema) -> Roles:
     is_sequence = schema.kind == "sequences"
     if is_sequence and not (table.has_header and table.get(schema.columns[0])):
         return _infer(table, options, schema)
+    if options.sequence and not (is_sequence and table.find(options.sequence) is table.get(schema.columns[0])):
+        return _infer(table, options, schema)
+    width = len(table.columns)
     if not (table.has_header and schema.named):
         table = _named_by_position(table, options, schema)
+    ignored = options.ignore if len(table.columns) == width else ()  # else they are gone already
     if absent := [name for name in schema.columns if not table.get(name)]:
         found = listing(column.name for column in table.columns)
         raise DataError(f"{table.source}: lacks the model's columns {listing(absent)}; it has {found}")
@@ -58,10 +66,26 @@ def _match(table: Table, options: Options, schema: Schema) -> Roles:
         targets = [column for name in schema.targets if (column := table.get(name))]
     else:
         targets = [table.find(name) for name in options.target]
+    numeric = [column for name, column in zip(schema.columns, inputs) if name not in schema.categories]
+    _check_none_named("--ignore", ignored, inputs, table, schema)
+    _check_none_named("--target", options.target or (), inputs, table, schema)
+    _check_none_named("--categorical", options.categorical, numeric, table, schema)
     others = _without(table.columns, inputs + targets)
     # Any few rows differ from each other, so a column that was a target or an input cannot name them.
     names = row_identifiers(table, [column for column in others if column.name not in schema.targets])
     return Roles(inputs, targets, names[0] if names else None, is_sequence)
+
+
+def _check_none_named(flag: str, names: Sequence[str], inputs: list[Column], table: Table, schema: Schema) -> None:
+    """A position counts only in a file that is laid out as the training file was."""
+    same_layout = [column.name for column in table.columns] == schema.layout
+    positions = {str(place): column for place, column in enumerate(table.columns, 1) if same_layout}
+    for name in names:
+        if (column := table.get(name) or positions.get(name)) and column in inputs:
+            raise DataError(
+                f"{table.source}: {flag} cannot change how the model takes its input {column.name!r}; "
+                "leave that out, or train a new network"
+            )
 
 
 def _named_by_position(table: Table, options: Options, schema: Schema) -> Table:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from glassnet.data import tokens
-from glassnet.data.inputs import encode_inputs, learn_inputs
+from glassnet.data.inputs import encode_inputs, fill_gaps, input_means, learn_inputs
+from glassnet.data.pairing import read_targets
 from glassnet.data.readers import Source, read_table
-from glassnet.data.roles import Roles, assign_roles, row_identifiers
+from glassnet.data.roles import Roles, assign_roles
 from glassnet.data.schema import Options, Schema
 from glassnet.data.source import decode, name_of, read_bytes
-from glassnet.data.table import Column, Table, numbered_rows
+from glassnet.data.table import Table
 from glassnet.data.targets import encode_targets, learn_targets
 from glassnet.errors import DataError
 
@@ -27,6 +28,14 @@ class Dataset:
     row_names: list[str] | None = None
     unused: list[str] = field(default_factory=list)  # columns that were read as neither inputs nor targets
     prepared_digits: bool = False
+    from_images: bool = False
+
+    def schema_to_keep(self) -> Schema:
+        """With the means that fill a later file's gaps. Tables have theirs already, and image files have no gaps."""
+        if self.schema.columns or self.schema.alphabet or self.from_images:
+            return self.schema
+        means = input_means(np.asarray(self.inputs), self.schema)
+        return replace(self.schema, means=[float(f"{mean:.7g}") for mean in means.tolist()])
 
     def labels_as_written(self) -> np.ndarray | None:
         """The targets, with integer labels back at their values in the file."""
@@ -51,27 +60,29 @@ def load(
     if targets_source is not None:
         table.may_hold_targets = False
     roles = assign_roles(table, replace(options, target=None) if targets_source else options, schema)
-    row_names = _row_names(table, roles.row_names)
+    row_names = table.names_of_rows(roles.row_names)
     if targets_source is not None:
-        roles.targets = _read_targets(targets_source, table, row_names, options)
+        roles.targets = read_targets(targets_source, table, row_names, options)
 
-    if schema.kind is None:
+    if is_training_file := schema.kind is None:
         schema = _learn(table, roles, options, schema)
     if roles.is_sequence != (schema.kind == "sequences"):
         found = "sequences" if roles.is_sequence else "numbers"
         raise DataError(f"{table.source}: holds {found}, but the model takes {schema.kind}")
-    inputs = (
-        tokens.encode_sequences(roles.inputs[0], schema.alphabet)
-        if roles.is_sequence
-        else encode_inputs(roles.inputs, table, options, schema)
-    )
+    if roles.is_sequence:
+        inputs = tokens.encode_sequences(roles.inputs[0], schema.alphabet)
+    else:
+        values = encode_inputs(roles.inputs, table, options, schema)
+        inputs = fill_gaps(values, table.source, schema, is_training_file) if options.impute else values
     targets = None
     if with_targets and roles.targets:
         schema = schema if schema.task else learn_targets(roles.targets, table, options, schema)
         targets = encode_targets(roles.targets, table, schema)
     used = {column.name for column in roles.inputs + roles.targets * with_targets}
     unused = [column.name for column in table.columns if column.name not in used]
-    return Dataset(table.source, inputs, targets, schema, row_names, unused, table.prepared_digits)
+    return Dataset(
+        table.source, inputs, targets, schema, row_names, unused, table.prepared_digits, bool(table.image_paths)
+    )
 
 
 def _learn(table: Table, roles: Roles, options: Options, schema: Schema) -> Schema:
@@ -90,33 +101,3 @@ def _load_text(path: Path, schema: Schema) -> Dataset:
     schema = schema if schema.alphabet else tokens.learn_text(text, source)
     inputs, targets = tokens.text_windows(tokens.encode_text(text, schema.alphabet, source), source)
     return Dataset(source, inputs, targets, schema)
-
-
-def _row_names(table: Table, column: Column | None) -> list[str] | None:
-    if table.row_names or column is None:
-        return table.row_names
-    words, codes = column.distinct
-    return np.array(words, object)[codes].tolist()
-
-
-def _read_targets(source: Source, inputs: Table, row_names: list[str] | None, options: Options) -> list[Column]:
-    """The columns of a second file, paired with the inputs by row name where both have the same names."""
-    table = read_table(source, replace(options, target=None, header=None), Schema())
-    if table.array is not None:
-        parts = table.array.reshape(len(table), -1).T
-        columns = [Column(f"y{i + 1}", part, numbered_rows(table.source)) for i, part in enumerate(parts)]
-        table = Table(table.source, columns)
-    if len(table) != len(inputs):
-        raise DataError(f"{table.source}: has {len(table):,} rows, but {inputs.source} has {len(inputs):,}")
-    identifiers = row_identifiers(table, table.columns[:1]) if len(table.columns) > 1 else []
-    columns = [table.find(name) for name in options.target or ()] or table.columns[len(identifiers) :]
-    names = _row_names(table, identifiers[0] if identifiers else None)
-    if not names or not row_names or names == row_names or set(names).isdisjoint(row_names):
-        return columns
-    rows = {name: row for row, name in enumerate(names)}
-    if len(rows) < len(names) or set(names) != set(row_names):
-        row = next(row for row, (one, other) in enumerate(zip(names, row_names)) if one != other)
-        raise DataError(f"{columns[0].place(row)}: is named {names[row]!r}, but its inputs {row_names[row]!r}")
-    order = [rows[name] for name in row_names]
-    place = columns[0].place
-    return [replace(column, cells=column.cells[order], place=lambda row: place(order[row])) for column in columns]

@@ -1,5 +1,6 @@
 """The user's choices for reading a file, and what a model remembers of the file that it was trained on."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -40,6 +41,7 @@ class Schema:
     columns: list[str] = field(default_factory=list)  # the inputs among them
     categories: dict[str, list[str]] = field(default_factory=dict)
     usual: dict[str, str | float] = field(default_factory=dict)  # each input's mean or commonest category
+    means: list[float] = field(default_factory=list)  # of each input value, where there are no such columns
     alphabet: str = ""
     digits: bool | None = None  # whether images are framed as MNIST's are
 
@@ -85,6 +87,9 @@ class Schema:
         for name, mean in schema.usual.items():
             if name not in schema.categories and (isinstance(mean, str) or not abs(mean) <= _LARGEST_FLOAT):
                 raise FormatError(f"the model's metadata has a damaged mean for {name!r:.60}")
+        values = math.prod(size or 1 for size in schema.shape)
+        if len(schema.means) not in (0, values) or not all(abs(mean) <= _LARGEST_FLOAT for mean in schema.means):
+            raise FormatError("the model's metadata has damaged means")
         return schema
 
 

@@ -86,6 +86,11 @@ class Column:
             return ["" if np.isnan(value) else spell(value) for value in values.tolist()], codes
         return _numbered(self.cells)
 
+    @property
+    def texts(self) -> list[str]:
+        words, codes = self.distinct
+        return np.array(words, object)[codes].tolist()
+
     @cached_property
     def holds_words(self) -> bool:
         """A column that is half numbers is a numeric one with bad cells, not a list of categories."""
@@ -125,6 +130,7 @@ class Table:
     may_hold_targets: bool = True
     class_names: Sequence[str] = ()  # of labels 0, 1, ...
     prepared_digits: bool = False
+    image_paths: Sequence[str] = ()  # of a folder's images, from that folder
 
     def __len__(self) -> int:
         return len(self.columns[0].cells if self.array is None else self.array)
@@ -143,6 +149,10 @@ class Table:
         near = difflib.get_close_matches(name, names, 1)
         hint = f"did you mean {near[0]!r}?" if near else f"its columns are {listing(names) or 'unnamed'}"
         raise DataError(f"{self.source}: has no column {name!r}; {hint}")
+
+    def names_of_rows(self, column: Column | None) -> list[str] | None:
+        """The format's own row names, or else that column's cells."""
+        return self.row_names if self.row_names or column is None else column.texts
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from glassnet.data.readers import arrays, datasets, fasta
 from glassnet.data.schema import Options, Schema
 from glassnet.data.source import STANDARD_INPUT, format_suffix, name_of, read_bytes
-from glassnet.data.table import Table
+from glassnet.data.table import Table, listing
 from glassnet.errors import DataError
 
 Source = str | os.PathLike[str]
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff")
+_PART_WORDS = ({"train", "training"}, {"test", "testing"}, {"val", "valid", "validation"})
 _NOT_TABLES = {".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl", ".zip", ".pkl", ".pt", ".safetensors"}
 
 
@@ -27,19 +28,37 @@ def read_table(source: Source, options: Options, schema: Schema) -> Table:
         return _read_file(path, options, schema)
     if images := arrays.find_idx_images(path, options.split):
         return _read_file(images, options, schema)
-    if part := _find_part(path, options.split):
-        return read_table(part, options, schema)
+    if parts := _find_parts(path):
+        return read_table(parts[options.split], options, schema)
 
     from glassnet.data.readers.images import read_image_folder
 
     return read_image_folder(path, options, schema)
 
 
-def _find_part(folder: Path, split: str) -> Path | None:
-    """The entry for one split in a folder that has both, such as train/ or mnist_test.csv."""
-    words = {entry: re.split(r"[\W_]", entry.name.lower()) for entry in folder.iterdir()}
-    parts = {part: [entry for entry in words if {part, f"{part}ing"} & set(words[entry])] for part in ("train", "test")}
-    return parts[split][0] if all(len(entries) == 1 for entries in parts.values()) else None
+def has_parts(source: Source) -> bool:
+    """Whether it is a folder or a .npz with a training and a test part, each of the user's making."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return not arrays.find_idx_images(path, "test") and bool(_find_parts(path))
+    return format_suffix(path) == ".npz" and path.is_file() and arrays.holds_both_parts(read_bytes(path))
+
+
+def _find_parts(folder: Path) -> dict[str, Path]:
+    """Entries such as train/ and mnist_test.csv. A validation part serves where there is no test part."""
+    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
+    train, test, validation = (
+        [entry for entry in entries if words & set(re.split(r"[\W_]", entry.name.lower()))] for words in _PART_WORDS
+    )
+    # Beside train/, a train.txt or train.csv only lists or labels it.
+    first, second = ([entry for entry in part if entry.is_dir()] or part for part in (train, test or validation))
+    if len(first) == len(second) == 1 and first != second:
+        return {"train": first[0], "test": second[0]}
+    folders = {entry for entry in entries if entry.is_dir()}
+    if folders <= {*train, *test, *validation} and any(entry.name.lower() in _PART_WORDS[0] for entry in folders):
+        names = listing(sorted(entry.name for entry in folders))
+        raise DataError(f"{folder}: expected one training and one test part, found {names}; name the part's folder")
+    return {}
 
 
 def _read_file(path: Path, options: Options, schema: Schema) -> Table:
@@ -60,5 +79,4 @@ def _read_file(path: Path, options: Options, schema: Schema) -> Table:
 
     from glassnet.data.readers.delimited import read_delimited
 
-    names = [*(options.target or ()), *options.ignore, *schema.layout]
-    return read_delimited(content, source, options.header, names, knd=suffix == ".knd")
+    return read_delimited(content, source, options, schema, knd=suffix == ".knd")

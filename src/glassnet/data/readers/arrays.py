@@ -6,6 +6,7 @@ import re
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Container
 from pathlib import Path
 from typing import IO
 
@@ -61,12 +62,23 @@ def read_numpy(content: bytes, source: str, options: Options) -> Table:
         if input_key is None:
             raise DataError(f"{source}: expected arrays named x and y, found {listing(arrays) or 'none'}")
         inputs = arrays[input_key]
-        if target_key := _find_key(arrays, _TARGET_KEYS, options.split):
+        target_key = _find_key(arrays, _TARGET_KEYS, options.split)
+        # Beside x and x_test, a plain y belongs to x.
+        if target_key and not ("test" in input_key and target_key in _TARGET_KEYS and holds_both_parts(content)):
             return _pair(inputs, arrays[target_key], "label" if "label" in target_key else "y", source)
     has_labels = bool(options.target) or inputs.shape[1:] == (PIXELS + 1,)
     if inputs.ndim == 1 or (inputs.ndim == 2 and has_labels):
         return Table(source, _columns(inputs, "", source), has_header=False, may_hold_targets=has_labels)
     return _pair(inputs, None, "", source)
+
+
+def holds_both_parts(content: bytes) -> bool:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            names = set(map(_array_name, archive.namelist()))
+    except (zipfile.BadZipFile, ValueError, RuntimeError):
+        return False  # reading it will say what is wrong
+    return len({_find_key(names, _INPUT_KEYS, split) for split in ("train", "test")} - {None}) == 2
 
 
 def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -96,11 +108,15 @@ def _parse_numpy(content: bytes, source: str) -> dict[str, np.ndarray]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_bytes(sum(entry.file_size for entry in archive.infolist()), source)
             names = archive.namelist()
-            return {Path(name).stem.lower(): _parse_npy(archive.read(name), source) for name in names}
+            return {_array_name(name): _parse_npy(archive.read(name), source) for name in names}
     except DataError:
         raise
     except (ValueError, EOFError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{source}: expected a NumPy file, but it is damaged or of another kind ({error})") from None
+
+
+def _array_name(member: str) -> str:
+    return Path(member).stem.lower()
 
 
 def _parse_npy(content: bytes, source: str) -> np.ndarray:
@@ -121,7 +137,7 @@ def _view(content: bytes, start: int, shape: tuple[int, ...], dtype: np.dtype, s
     return np.frombuffer(content, dtype, offset=start).reshape(-1)
 
 
-def _find_key(arrays: dict[str, np.ndarray], stems: tuple[str, ...], split: str) -> str | None:
+def _find_key(arrays: Container[str], stems: tuple[str, ...], split: str) -> str | None:
     keys = (key for stem in stems for key in (f"{stem}_{split}", f"{split}_{stem}", stem))
     return next((key for key in keys if key in arrays), None)
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from glassnet.data.readers.layout import Layout, Row, find_layout, find_separator, records
+from glassnet.data.schema import Options, Schema
 from glassnet.data.source import decode
 from glassnet.data.table import MISSING, ROW_NAME, Column, Table
 from glassnet.errors import DataError
@@ -20,7 +21,7 @@ _WIDE = 100  # columns; beyond this, float64 would cost too much memory
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
-def read_delimited(content: bytes, source: str, header: bool | None, names: Sequence[str], knd: bool) -> Table:
+def read_delimited(content: bytes, source: str, options: Options, schema: Schema, knd: bool) -> Table:
     if not content.isascii():
         content = decode(content, source).encode()
     if b"\r" in content and b"\n" not in content[: 2**20].rstrip(b"\n"):
@@ -31,7 +32,7 @@ def read_delimited(content: bytes, source: str, header: bool | None, names: Sequ
             content, separator = b"\n".join(b",".join(line.split()) for line in content.splitlines()), ","
         content = _blank_out_empty_rows(content, separator)
         _check_quotes_close(content, separator, source)
-        layout = find_layout(content, separator, source, header, names)
+        layout = find_layout(content, separator, source, options, schema)
         knd = knd or (separator == "\t" and bool(layout.header and re.match(r"#\S", layout.header[0])))
         return _read_rows(content, source, layout, knd)
     except csv.Error as error:

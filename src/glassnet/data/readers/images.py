@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from glassnet.data import digits
+from glassnet.data.inputs import are_bytes
 from glassnet.data.schema import Options, Schema
 from glassnet.data.source import check_values
 from glassnet.data.table import Column, Table, listing
@@ -34,6 +35,7 @@ def read_image_folder(folder: Path, options: Options, schema: Schema) -> Table:
     if not paths:
         raise DataError(f"{folder}: expected IDX files, or images in one subfolder for each class; found neither")
     table = _read_images({str(path): path for path in paths}, str(folder), options, schema)
+    table.image_paths = [path.relative_to(folder).as_posix() for path in paths]
     labels = ["" if path.parent == folder else path.relative_to(folder).parts[0] for path in paths]
     if any(labels):
         table.columns = [Column.of_text("label", labels, lambda row: str(paths[row]))]
@@ -58,7 +60,7 @@ def _read_images(files: dict[str, File], source: str, options: Options, schema: 
     pixels = np.empty((len(files), *shape), np.float32)
     for row, (name, file) in enumerate(files.items()):
         with _open(name, file) as image:
-            pixels[row] = _digit(image, name) if as_digits else _fit(image, shape)
+            pixels[row] = _digit(image, name) if as_digits else _fit(image, name, shape)
     return Table(source, array=pixels, row_names=list(files), prepared_digits=as_digits)
 
 
@@ -97,11 +99,11 @@ def _common_shape(files: dict[str, File]) -> tuple[int, ...]:
     return channels, *(max(1, round(side * shrink)) for side in size)
 
 
-def _upright(image: Image.Image, mode: str, side: int) -> Image.Image:
+def _upright(image: Image.Image, name: str, mode: str, side: int) -> Image.Image:
     image.draft(None, (side, side))  # a large JPEG decodes much faster at a fraction of its size
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to 8 bits, not scale it
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    is_tiff, image = image.format == "TIFF", ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _in_bytes(image, name, is_tiff)
     if image.has_transparency_data:
         image = image.convert("RGBA")
         drawn = np.asarray(image.convert("L"))[np.asarray(image.getchannel("A")) > 0]
@@ -110,14 +112,26 @@ def _upright(image: Image.Image, mode: str, side: int) -> Image.Image:
     return image.convert(mode)
 
 
-def _fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
+def _in_bytes(image: Image.Image, name: str, is_tiff: bool) -> Image.Image:
+    """Pillow would clip wider greys to 8 bits, not scale them. With 32 bits, only the values tell what is white."""
+    values = np.asarray(image)
+    if image.mode == "F":
+        white = 255 if are_bytes(values) else 1
+    else:
+        white = 255 if is_tiff and image.mode == "I" and values.max() <= 255 else 65535
+    if not (fits := (values >= 0) & (values <= white)).all():
+        raise DataError(f"{name}: expected pixels from 0 to {white}, got {values[~fits][0]:g}; scale the image")
+    return Image.fromarray((values >> 8 if white > 255 else np.round(values * (255 / white))).astype(np.uint8))
+
+
+def _fit(image: Image.Image, name: str, shape: tuple[int, ...]) -> np.ndarray:
     channels, height, width = shape
-    image = _upright(image, "L" if channels == 1 else "RGB", 2 * max(height, width))
+    image = _upright(image, name, "L" if channels == 1 else "RGB", 2 * max(height, width))
     pixels = np.asarray(image.resize((width, height), Image.Resampling.LANCZOS)).reshape(height, width, channels)
     return pixels.transpose(2, 0, 1) / np.float32(255)
 
 
 def _digit(image: Image.Image, name: str) -> np.ndarray:
-    image = _upright(image, "L", _DIGIT_WORKING_SIDE)
+    image = _upright(image, name, "L", _DIGIT_WORKING_SIDE)
     image.thumbnail((_DIGIT_WORKING_SIDE, _DIGIT_WORKING_SIDE))
     return digits.prepare(np.asarray(image) / np.float32(255), name)

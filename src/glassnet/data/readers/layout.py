@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, starmap
 
+from glassnet.data.schema import Options, Schema
 from glassnet.data.table import (
     MISSING,
     NUCLEOTIDES,
@@ -34,6 +35,31 @@ class Layout:
     numeric: list[bool]  # for each column, as far as the first rows tell
 
 
+class _Clues:
+    """What the options, the training file and the rest of this file tell about the cells of a first row."""
+
+    def __init__(self, content: bytes, separator: str, options: Options, schema: Schema) -> None:
+        self.content, self.separator = content, separator
+        names = [*(options.target or ()), *options.ignore, *schema.layout]
+        self.names = {clean(name).casefold() for name in names if not _is_number(name)}
+        self.values = {word.casefold() for words in (schema.classes, *schema.categories.values()) for word in words}
+        self.expects_bare_texts = schema.kind == "sequences" and bool(schema.layout) and not schema.named
+
+    def is_name(self, cell: str, below: Sequence[str]) -> bool:
+        """Words such as "target" and "protein" name columns, but classes too."""
+        if cell.casefold() in self.values:
+            return False
+        if cell.casefold() in self.names:
+            return True
+        if SEQUENCE_NAME.fullmatch(cell):
+            return not below or _mostly(below, lambda other: _is_sequence(other) or _is_protein(other))
+        return bool(TARGET_NAME.fullmatch(cell)) and (_mostly(below, _is_number) or not self._recurs(cell))
+
+    def _recurs(self, cell: str) -> bool:
+        word, edge = re.escape(cell.encode()), rb'[^\r\n"%s]' % re.escape(self.separator.encode())
+        return any(islice(re.finditer(rb"%s(?<!%s%s)(?!%s)" % (word, edge, word, edge), self.content), 1, None))
+
+
 def records(content: bytes, separator: str) -> Iterator[tuple[int, int, Row]]:
     """The first line, last line and cells of each row that is not empty."""
     text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace", newline="")
@@ -58,8 +84,7 @@ def find_separator(content: bytes) -> str:
     return " " if sum(map(_is_number, words)) > 1 else ","
 
 
-def find_layout(content: bytes, separator: str, source: str, header: bool | None, names: Sequence[str]) -> Layout:
-    """`names` are those of columns that the caller expects; a row that holds one is the header."""
+def find_layout(content: bytes, separator: str, source: str, options: Options, schema: Schema) -> Layout:
     head = list(islice(records(content, separator), _ROWS_EXAMINED))
     rows = [[clean(cell) for cell in cells] for *_, cells in head]
     if not rows:
@@ -69,11 +94,11 @@ def find_layout(content: bytes, separator: str, source: str, header: bool | None
     columns = list(zip(*full[len(full) // 2 :]))
     numeric = [_mostly(column, _is_number) for column in columns]
     typed = [number or _mostly(column, _is_sequence) for number, column in zip(numeric, columns)]
-    known = {clean(name).casefold() for name in names if not _is_number(name)}
 
     top = next((i for i, row in enumerate(rows) if not _is_title(row, width)), 0)
-    if header is None:
-        header = _is_header(rows[top], rows[top + 1 :], typed, known, f"{source}, line {head[top][0]}")
+    if (header := options.header) is None:
+        clues = _Clues(content, separator, options, schema)
+        header = _is_header(rows[top], rows[top + 1 :], typed, clues, f"{source}, line {head[top][0]}")
     if not header:  # with no header to vouch for it, a line above that holds numbers may be a damaged row
         top = next((i for i, row in enumerate(rows[:top]) if any(map(_is_number, row))), top)
     body = rows[top + header :]
@@ -101,6 +126,10 @@ def _is_sequence(cell: str) -> bool:
     return len(cell) >= 4 and bool(NUCLEOTIDES.fullmatch(cell))
 
 
+def _is_protein(cell: str) -> bool:
+    return len(cell) >= 8 and cell.isupper()
+
+
 def _mostly(cells: Sequence[str], test: Callable[[str], bool]) -> bool:
     present = [cell for cell in cells if cell not in MISSING][-7:]
     return 2 * sum(map(test, present)) > len(present)
@@ -113,15 +142,11 @@ def _is_title(row: Row, width: int) -> bool:
     return len(row) < width and not (len(row) == width - 1 > 2)
 
 
-def _is_header(row: Row, below: list[Row], typed: list[bool], known: set[str], place: str) -> bool:
-    def is_name(cell: str) -> bool:
-        return cell.casefold() in known or any(name.fullmatch(cell) for name in (TARGET_NAME, SEQUENCE_NAME))
-
-    below_by_column = [set(column) for column in zip(*(other for other in below if len(other) == len(row)))]
-    fresh = [cell for i, cell in enumerate(row) if not below_by_column or cell not in below_by_column[i]]
-    first_cells = below_by_column[0] if below_by_column else ()
-    only_one_marked = row[0].startswith("#") and not any(cell.startswith("#") for cell in first_cells)
-    if (only_one_marked and not typed[0]) or any(map(is_name, fresh)):
+def _is_header(row: Row, below: list[Row], typed: list[bool], clues: _Clues, place: str) -> bool:
+    columns = list(zip(*(other for other in below if len(other) == len(row)))) or [()] * len(row)
+    fresh = [(cell, column) for cell, column in zip(row, columns) if cell not in column]
+    only_one_marked = row[0].startswith("#") and not any(cell.startswith("#") for cell in columns[0])
+    if (only_one_marked and not typed[0] and not clues.expects_bare_texts) or any(starmap(clues.is_name, fresh)):
         return True
     counted = row[1:] if not row[0] else row
     if len(counted) > 2 and counted == [str(i) for i in range(len(counted))]:  # as pandas names columns
@@ -131,7 +156,8 @@ def _is_header(row: Row, below: list[Row], typed: list[bool], known: set[str], p
     if any(typed) and below:
         cells = [cell for cell, is_typed in zip(row[::-1], typed[::-1]) if is_typed and cell not in MISSING]
         return 2 * sum(not _is_number(cell) and not _is_sequence(cell) for cell in cells) > len(cells)
-    return len(fresh) == len(row) and not any(_is_number(cell) or _is_sequence(cell) for cell in row)
+    has_value = any(_is_number(cell) or _is_sequence(cell) or cell.casefold() in clues.values for cell in row)
+    return len(fresh) == len(row) and not has_value and not clues.expects_bare_texts
 
 
 def _fill_header(header: Row, width: int, row: Row) -> Row:
