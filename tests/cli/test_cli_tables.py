@@ -135,3 +135,29 @@ def test_an_autoencoder_gives_back_raw_rows(call, write_csv, net):
     rebuilt = np.array(call("predict m.safetensors cloud.csv").column("prediction_c7"), float)
     assert np.std(rebuilt - columns["c7"]) < 0.4 * np.std(columns["c7"]) and abs(rebuilt.mean() - 7000) < 2
     assert call("evaluate m.safetensors cloud.csv --json").json["loss"] < 0.5
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 2)])
+def test_an_array_is_imputed_from_the_training_file(call, refused, shape):
+    x = np.random.default_rng(0).normal(100, 5, (50, *shape))
+    np.savez("a.npz", x=x, y=x.reshape(50, -1).sum(1))
+    call(f"train a.npz {QUICK}")
+    row = x[:1].copy()
+    for name, value in (("mean", x.mean(0).flat[0]), ("gap", np.nan)):
+        row.flat[0] = value
+        np.save(name, row)
+    found, expected = (call(f"predict m.safetensors {name}.npy --impute").column() for name in ("gap", "mean"))
+    assert float(found[0]) == pytest.approx(float(expected[0]))
+
+    model = gn.load("m.safetensors")
+    del model.metadata["data"]["means"]  # as version 0.1.0 saved it
+    model.save("m.safetensors")
+    assert call("predict m.safetensors mean.npy --impute").column() == expected
+    assert "the model keeps no means" in refused("predict m.safetensors gap.npy --impute")
+
+
+def test_an_array_that_stands_in_for_a_table_is_imputed_as_the_table_is(call, birds):
+    call(f"train birds.csv {QUICK}")
+    Path("gap.csv").write_text("mass,beak,island\n,0.01,\n")
+    np.save("gap.npy", [[np.nan, 0.01, np.nan, np.nan]])
+    assert len({call(f"predict m.safetensors gap.{suffix} --impute -p").out for suffix in ("csv", "npy")}) == 1

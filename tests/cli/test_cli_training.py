@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import glassnet as gn
 
@@ -143,3 +144,107 @@ def test_two_ranks_train_as_one_process_does_and_speak_once(glassnet, call, bird
 def test_an_error_on_one_rank_ends_them_all(glassnet, birds):
     result = glassnet("train birds.csv --mpi -o absent/m.safetensors", launcher=["mpiexec", "-n", "2"], status=1)
     assert "cannot write absent/m.safetensors" in result.err
+
+
+def test_freeze_holds_for_its_own_run_only(call, birds):
+    assert "frozen: fc1.bias, fc1.weight" in call(f"{TRAIN} --freeze fc1").err
+    call("train birds.csv --net m.safetensors --epochs 1 -o more.safetensors")
+    before, after = gn.load("m.safetensors"), gn.load("more.safetensors")
+    assert not before.frozen and not np.array_equal(before.params["fc1.weight"], after.params["fc1.weight"])
+
+
+def test_layers_that_a_model_came_with_frozen_stay_so_and_are_named(call, birds):
+    call(TRAIN)
+    model = gn.load("m.safetensors")
+    model.freeze("fc1.bias")
+    model.save("m.safetensors")
+    assert "frozen: fc1.bias, fc2.bias" in call(f"{TRAIN} --net m.safetensors --freeze fc2.bias").err
+    assert gn.load("m.safetensors").frozen == {"fc1.bias"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--ignore beak", "--ignore cannot change how the model takes its input 'beak'"),
+        ("--ignore 3", "--ignore cannot change how the model takes its input 'beak'"),
+        ("--categorical mass", "--categorical cannot change"),
+        ("--target island", "--target cannot change"),
+        ("--sequence island", "holds sequences, but the model takes numbers"),
+        ("--task numbers", "cannot change a model of classes"),
+    ],
+)
+def test_a_flag_that_a_saved_model_cannot_honour_is_refused(call, refused, birds, flags, message):
+    repeated = "--ignore id --categorical island --target species --task classes"
+    call(f"{TRAIN} {repeated}")
+    call(f"{TRAIN} --net m.safetensors {repeated}")
+    assert message in refused(f"{TRAIN} --net m.safetensors {flags}")
+
+
+def test_an_array_has_no_column_to_ignore(refused):
+    np.savez("a.npz", x=np.eye(4), y=[0, 1, 0, 1])
+    assert "--ignore has no column" in refused("train a.npz --ignore 2 -o m.safetensors")
+
+
+def test_training_data_without_a_test_part_gives_no_test_scores(call, refused):
+    np.savez("whole.npz", x=np.eye(4), y=[0, 1, 0, 1])
+    np.savez("parts.npz", x=np.eye(4), y=[0, 1, 0, 1], x_test=np.eye(4)[:3], y_test=[0, 1, 0])
+    for name in ("ant", "bee"):
+        Path("photos", name).mkdir(parents=True)
+        Image.new("L", (8, 8)).save(f"photos/{name}/0.png")
+    for data in ("whole.npz", "photos"):
+        assert "has no test part" in refused(f"train {data} -o m.safetensors --test", Path(data).resolve())
+    for test, samples in (("parts.npz", 3), ("whole.npz", 4)):
+        assert call(f"train parts.npz --test {test} --epochs 1 --json -o m.safetensors").json["samples"] == samples
+
+
+class TestWeightsFromAModel:
+    STILL = "--epochs 1 --rate 0 --backend numpy -o n.safetensors"
+
+    @pytest.mark.parametrize("source", ["m.safetensors", "m.onnx"])
+    @pytest.mark.parametrize("flags", ["", "--target mass,beak", "--net conv:4 --ignore island", "--net autoencoder"])
+    def test_keep_its_columns_scaling_and_classes(self, call, birds, write_csv, flags, source):
+        call(f"{TRAIN} --backend numpy {flags}")
+        call("convert m.safetensors m.onnx")
+        write_csv("later.csv", **{name: birds[name][45:] for name in ("id", "island", "beak", "mass", "species")})
+        call(f"train later.csv --weights {source} {self.STILL} {flags.replace('mass,beak', 'beak,mass')}")
+        assert call("predict n.safetensors birds.csv -p").out == call("predict m.safetensors birds.csv -p").out
+
+    def test_keep_its_scaling_on_arrays_of_more_steps(self, call):
+        x = np.random.default_rng(0).normal(50, 5, (20, 9, 2))
+        np.savez("short.npz", x=x[:, :5], y=x[:, :5, 0])
+        np.savez("long.npz", x=x, y=x[..., 0])
+        call("train short.npz --net rnn:4 --epochs 1 --backend numpy -o m.safetensors")
+        call(f"train long.npz --net rnn:4 --weights m.safetensors {self.STILL}")
+        first, second = (gn.load(f"{name}.safetensors", "numpy") for name in "mn")
+        np.testing.assert_allclose(second.predict(x)[:, :5], first.predict(x[:, :5]), rtol=1e-6)
+
+    def test_keep_its_alphabet(self, call):
+        Path("all.txt").write_text("abcd " * 20)
+        Path("some.txt").write_text("db " * 20)
+        call("train all.txt --net rnn:4 --epochs 1 --backend numpy -o m.safetensors")
+        call(f"train some.txt --net rnn:4 --weights m.safetensors {self.STILL}")
+        assert gn.load("n.safetensors").metadata["alphabet"] == " abcd"
+
+    def test_give_new_classes_the_outputs_of_absent_ones(self, call, birds, write_csv):
+        call("train birds.csv --epochs 10 --rate 0.03 -o m.safetensors")
+        write_csv("later.csv", **birds | {"species": [name.replace("auk", "wren") for name in birds["species"]]})
+        assert call(f"train later.csv --weights m.safetensors --json {self.STILL}").json["accuracy"] == 1
+        assert gn.load("n.safetensors").metadata["classes"] == ["wren", "gull", "tern"]
+
+    def test_name_the_columns_of_a_whole_model_from_a_function(self, call, birds, write_csv):
+        Path("nets.py").write_text(NETS)
+        call(f"{TRAIN} --net nets.py:model")
+        write_csv("later.csv", **{name: birds[name] for name in ("beak", "mass", "island", "species")})
+        call(f"train later.csv --net nets.py:model --weights m.safetensors {self.STILL}")
+        assert call("predict n.safetensors birds.csv -p").rows == call("predict m.safetensors birds.csv -p").rows
+
+    def test_of_other_data_are_refused_unless_bare(self, call, refused, birds, write_csv):
+        call(TRAIN)
+        write_csv("other.csv", **{name.replace("mass", "span"): cells for name, cells in birds.items()})
+        write_csv("fewer.csv", **{name: cells[::2] for name, cells in birds.items()})
+        assert "lacks the model's columns mass" in refused(f"train other.csv --weights m.safetensors {self.STILL}")
+        call("convert m.safetensors bare.npz")
+        for data, problem in (("other.csv", "other columns"), ("fewer.csv", "another scaling")):
+            call(f"train {data} --weights bare.npz {self.STILL}")
+            assert problem in refused("convert n.safetensors o.safetensors --weights m.safetensors")
+            assert problem in refused(f"train {data} --net n.safetensors --weights m.safetensors {self.STILL}")

@@ -112,7 +112,7 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from --checkpoint, if that file exists.")] = False,
     weights: o.Weights = None,
-    freeze: Annotated[list[str] | None, Option(metavar="LAYERS", help="Layers to keep as they are.")] = None,
+    freeze: Annotated[list[str] | None, Option(metavar="LAYERS", help="Layers to keep in this run.")] = None,
     target: o.Target = None,
     task: Annotated[
         Literal["classes", "labels", "numbers", "text"] | None, Option(help="[default: told from the targets]")
@@ -133,7 +133,7 @@ def train(
 ) -> None:
     """Train a network on a table, images, sequences or text."""
     from glassnet.cli.processes import Processes
-    from glassnet.cli.reading import read_options
+    from glassnet.cli.reading import names_in, read_options
     from glassnet.cli.train import prepare, train_and_save
 
     with Processes(mpi, quiet) as processes:
@@ -148,8 +148,8 @@ def train(
         if resume and not checkpoint:
             raise GlassnetError("--resume goes on from a checkpoint; give --checkpoint FILE too")
         options = read_options("train", target, ignore, sequence, impute, header, digits, task, categorical)
-        job = prepare(net, (data, targets), (test, test_targets), options, seed)
-        job.adjust(backend, threads, seed, weights, freeze)
+        job = prepare(net, weights, (data, targets), (test, test_targets), options, seed)
+        job.model.use(backend, threads, seed)
         training = o.Training(
             epochs,
             batch_size,
@@ -162,6 +162,7 @@ def train(
             patience,
             checkpoint,
             resume,
+            names_in(freeze),
         )
         scores = train_and_save(job, training, processes, output, report)
         if processes.leads:
@@ -323,8 +324,11 @@ def convert(
 ) -> None:
     """Write a model in another format."""
     from glassnet.cli.models import open_model
+    from glassnet.cli.origin import find_origin
 
     opened = open_model(source)
+    if origin := find_origin(weights):
+        origin.check_suits(opened)
     if weights:
         opened.load_weights(weights)
     opened.save(

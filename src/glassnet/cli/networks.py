@@ -8,6 +8,7 @@ import numpy as np
 import glassnet as gn
 from glassnet.cli import layer_list, presets
 from glassnet.cli.models import LOSSES, open_model
+from glassnet.cli.scaling import Moments, Scaling
 from glassnet.cli.user_code import UserFunction
 from glassnet.data import Dataset, Schema
 from glassnet.errors import DataError, GlassnetError, ShapeError
@@ -44,14 +45,14 @@ def is_recurrent(recipe: Recipe) -> bool:
     return isinstance(recipe, str) and any(cell in recipe.lower() for cell in layer_list.CELLS)
 
 
-def build(recipe: Recipe, samples: Dataset, seed: int) -> gn.Model:
+def build(recipe: Recipe, samples: Dataset, seed: int, scaling: Scaling | None = None) -> gn.Model:
     if len(classes := samples.schema.classes) == 1:
         raise DataError(f"{samples.source}: has only the class {classes[0]!r}; training needs two or more")
     try:
-        model = _assemble(recipe or _default(samples.schema), samples, seed)
+        model = _assemble(recipe or _default(samples.schema), samples, scaling or Scaling(), seed)
     except GlassnetError as error:
         raise type(error)(f"--net: {error}") from None
-    model.metadata |= samples.schema.to_metadata()
+    model.metadata |= samples.schema_to_keep().to_metadata()
     return model
 
 
@@ -61,20 +62,20 @@ def _default(schema: Schema) -> str:
     return "photos" if are_large else presets.DEFAULTS[form]
 
 
-def _assemble(recipe: str | UserFunction, samples: Dataset, seed: int) -> gn.Model:
+def _assemble(recipe: str | UserFunction, samples: Dataset, scaling: Scaling, seed: int) -> gn.Model:
     if isinstance(recipe, UserFunction):
-        return _from_function(recipe, samples, seed)
+        return _from_function(recipe, samples, scaling, seed)
     if recipe in presets.AUTOENCODERS:
-        return _autoencoder(samples, recipe == "vae", seed)
+        return _autoencoder(samples, scaling, recipe == "vae", seed)
     form, lists = _form(samples.schema), presets.LAYER_LISTS.get(recipe, {"": recipe})
     if form == "rows" and not samples.schema.categories and _starts_on_steps(lists.get("sequences", lists[""])):
-        form, (x, scaled) = "sequences", _signal_input(samples)
+        form, (x, scaled) = "sequences", _signal_input(samples, scaling)
     else:
-        x, scaled = _input(samples)
+        x, scaled = _input(samples, scaling)
     stack = layer_list.Stack(scaled, len(samples.schema.alphabet), causal=form == "text")
     for layer in layer_list.parse(lists.get(form, lists[""])):
         stack.add(layer)
-    return _supervised(x, stack.finish(*_answers(samples)), samples, seed)
+    return _supervised(x, stack.finish(*_answers(samples)), samples, scaling, seed)
 
 
 def _form(schema: Schema) -> str:
@@ -98,7 +99,7 @@ def _answers(samples: Dataset) -> tuple[int, bool]:
     return len(schema.classes), targets.ndim > 1
 
 
-def _input(samples: Dataset) -> tuple[Node, Node]:
+def _input(samples: Dataset, scaling: Scaling) -> tuple[Node, Node]:
     """The input, and the same with each feature standardised. Pixels and tokens need no scaling."""
     schema = samples.schema
     if schema.alphabet:
@@ -107,18 +108,18 @@ def _input(samples: Dataset) -> tuple[Node, Node]:
     x = gn.Input(tuple(schema.shape), name="input")
     if schema.kind == "pixels":
         return x, x
-    mean, deviation = _input_moments(samples)
+    mean, deviation = scaling.inputs or _input_moments(samples)
     return x, (x - mean) / deviation
 
 
-def _signal_input(samples: Dataset) -> tuple[Node, Node]:
+def _signal_input(samples: Dataset, scaling: Scaling) -> tuple[Node, Node]:
     """A row as a sequence of one feature. All its columns share a scale, which keeps the signal's shape."""
     x = gn.Input(tuple(samples.schema.shape), name="input")
-    mean, deviation = _moments(np.reshape(samples.inputs, (-1, 1)))
+    mean, deviation = scaling.inputs or _moments(np.reshape(samples.inputs, (-1, 1)))
     return x, (x[:, :, None] - mean) / deviation
 
 
-def _input_moments(samples: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def _input_moments(samples: Dataset) -> Moments:
     """Categories stay 0 or 1: standardised, a rare one would drown the other features."""
     mean, deviation = _moments(np.asarray(samples.inputs))
     numeric = set(samples.schema.columns) - set(samples.schema.categories)
@@ -127,7 +128,7 @@ def _input_moments(samples: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return mean, deviation
 
 
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(values: np.ndarray) -> Moments:
     """The mean and deviation of each feature, or of each channel of images. A constant one is only centred."""
     images = values.ndim == 4
     axes = (0, 2, 3) if images else tuple(range(values.ndim - 1))
@@ -137,11 +138,11 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean.astype(np.float32).reshape(shape), deviation.reshape(shape)
 
 
-def _supervised(x: Node, logits: Node, samples: Dataset, seed: int) -> gn.Model:
+def _supervised(x: Node, logits: Node, samples: Dataset, scaling: Scaling, seed: int) -> gn.Model:
     if (task := samples.schema.task or "numbers") != "numbers":
         return _model(x, logits, LOSSES[task], seed)
     # The loss is on standardised targets, so that their units matter neither to the rate nor among each other.
-    mean, deviation = _moments(np.asarray(samples.targets))
+    mean, deviation = scaling.targets or _moments(np.asarray(samples.targets))
     steps = [size if isinstance(size, int) else None for size in logits.shape[1:]]
     truth = gn.Input(tuple(steps), name="target")
     return _model(x, logits * deviation + mean, gn.mse(logits, (truth - mean) / deviation), seed)
@@ -154,20 +155,20 @@ def _model(x: Node, output: Node, loss: str | Node, seed: int) -> gn.Model:
     return gn.Model(x, output, loss, seed)
 
 
-def _from_function(function: UserFunction, samples: Dataset, seed: int) -> gn.Model:
-    x, scaled = _input(samples)
+def _from_function(function: UserFunction, samples: Dataset, scaling: Scaling, seed: int) -> gn.Model:
+    x, scaled = _input(samples, scaling)
     outputs, each_step = _answers(samples)
     top = function.call(Node, *(scaled, outputs)[: function.arguments])
     if top.shape[-1:] != (outputs,) or top.ndim != 2 + each_step:
         top = layer_list.Stack(top, len(samples.schema.alphabet)).finish(outputs, each_step, name="output")
-    return _supervised(x, top, samples, seed)
+    return _supervised(x, top, samples, scaling, seed)
 
 
-def _autoencoder(samples: Dataset, variational: bool, seed: int) -> gn.Model:
+def _autoencoder(samples: Dataset, scaling: Scaling, variational: bool, seed: int) -> gn.Model:
     schema = samples.schema
     if schema.alphabet:
         raise ShapeError(f"an autoencoder takes numbers or images, but {samples.source} holds {schema.kind}")
-    x, scaled = _input(samples)
+    x, scaled = _input(samples, scaling)
     flat = gn.flatten(scaled)
     width = math.prod(size or 1 for size in schema.shape)
     flat_result, penalty = (_variational if variational else _tied)(flat, width)
@@ -175,7 +176,7 @@ def _autoencoder(samples: Dataset, variational: bool, seed: int) -> gn.Model:
     if schema.kind == "pixels":
         output, loss = gn.sigmoid(result), gn.binary_cross_entropy(result, x)
     else:
-        mean, deviation = _input_moments(samples)
+        mean, deviation = scaling.inputs or _input_moments(samples)
         output, loss = result * deviation + mean, gn.mse(result, scaled)
     return _model(x, output, loss if penalty is None else loss + penalty, seed)
 

@@ -24,7 +24,7 @@ Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="The seed o
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.  [default: the usable cores]")]
 Backend = Annotated[Literal["cpu", "numpy", "jax"] | None, Option(help="What computes.  [default: cpu, or a GPU]")]
 Weights = Annotated[
-    Path | None, Option(metavar="PATH", help="Take the weights from a safetensors file or a folder of text dumps.")
+    Path | None, Option(metavar="PATH", help="Take the weights from a model, a file of weights or a folder of dumps.")
 ]
 
 
@@ -43,3 +43,4 @@ class Training:
     patience: int | None
     checkpoint: Path | None
     resume: bool
+    freeze: list[str]

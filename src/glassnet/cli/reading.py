@@ -60,6 +60,8 @@ def read_for(model: gn.Model, source: str, targets: str | None, options: Options
 def read_and_remember(model: gn.Model, source: str, targets: str | None, options: Options) -> Dataset:
     """Training data. A model from elsewhere keeps its names, and from now on is fed as the command's own are."""
     schema = schema_of(model)
+    if options.task and schema.task and options.task != schema.task:
+        raise GlassnetError(f"--task {options.task} cannot change a model of {schema.task}; train a new network")
     if schema.kind or is_autoencoder(model) or len(model.features) != 1:
         return read_for(model, source, targets, options)
     is_row = len(schema.shape) == 1 and schema.shape[0] not in (None, PIXELS)
@@ -73,7 +75,7 @@ def read_and_remember(model: gn.Model, source: str, targets: str | None, options
         samples.inputs, samples.schema = rows, replace(samples.schema, shape=schema.shape)
     if len(samples.schema.classes) != class_count(model):
         _number_classes_for(model, samples)
-    model.metadata |= samples.schema.to_metadata()
+    model.metadata |= samples.schema_to_keep().to_metadata()
     return _shaped_for(model, samples)
 
 

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,14 @@ import glassnet as gn
 from glassnet.cli import networks, presets
 from glassnet.cli.models import describe, with_loss
 from glassnet.cli.options import Training
+from glassnet.cli.origin import Origin, find_origin
 from glassnet.cli.output import note
 from glassnet.cli.processes import Processes
-from glassnet.cli.reading import check_targets, names_in, read_and_remember, read_for
+from glassnet.cli.reading import check_targets, read_and_remember, read_for
 from glassnet.cli.report import write_report
 from glassnet.cli.scores import score
 from glassnet.data import Dataset, Options, load
+from glassnet.data.readers import has_parts
 from glassnet.data.source import format_suffix
 from glassnet.data.table import listing
 from glassnet.errors import DataError, GlassnetError
@@ -31,18 +35,14 @@ class Job:
     samples: Dataset
     test: Dataset | None
 
-    def adjust(
-        self, backend: str | None, threads: int | None, seed: int, weights: Path | None, freeze: list[str] | None
-    ) -> None:
-        self.model.use(backend, threads, seed)
-        if weights:
-            self.model.load_weights(weights)
-        if frozen := names_in(freeze):
-            self.model.freeze(*frozen)
-
 
 def prepare(
-    net: str | None, data: tuple[str, str | None], test: tuple[str | None, str | None], options: Options, seed: int
+    net: str | None,
+    weights: Path | None,
+    data: tuple[str, str | None],
+    test: tuple[str | None, str | None],
+    options: Options,
+    seed: int,
 ) -> Job:
     """`data` and `test` are each a source and a file of targets. Both are read now, so that neither fails late."""
     if test[1] and not test[0]:
@@ -51,26 +51,50 @@ def prepare(
         network = networks.choose(net)
     except GlassnetError as error:
         raise type(error)(f"--net: {error}") from None
+    origin = find_origin(weights)
     if isinstance(network, gn.Model):
+        if origin:
+            origin.check_suits(network)
+            if "data" not in network.metadata:
+                network.metadata |= origin.schema.to_metadata()
         samples = read_and_remember(network, *data, options)
         model = with_loss(network, samples.schema.task)
     else:
-        samples = _read_new(network, *data, options)
-        model = networks.build(network, samples, seed)
-    test_options = replace(options, split="test")
-    return Job(model, samples, read_for(model, test[0], test[1], test_options) if test[0] else None)
+        samples = _read_new(network, origin, *data, options)
+        model = networks.build(network, samples, seed, origin.scaling_for(samples.schema) if origin else None)
+    if weights:
+        model.load_weights(weights)
+    return Job(model, samples, _read_test(model, test[0], test[1], options, samples) if test[0] else None)
 
 
-def _read_new(network: networks.Recipe, source: str, targets: str | None, options: Options) -> Dataset:
+def _read_test(model: gn.Model, source: str, targets: str | None, options: Options, training: Dataset) -> Dataset:
+    """A plain table plainly has no test part. Of a folder or a .npz, a user may believe that it has."""
+    test, path = read_for(model, source, targets, replace(options, split="test")), Path(source).expanduser()
+    may_have_parts = path.is_dir() or format_suffix(path) == ".npz"
+    if may_have_parts and not has_parts(path) and Path(test.source).resolve() == Path(training.source).resolve():
+        raise DataError(
+            f"--test: {source} has no test part, so its scores would be those of the training rows; "
+            "give other data, or hold rows back with --validation"
+        )
+    return test
+
+
+def _read_new(
+    network: networks.Recipe, origin: Origin | None, source: str, targets: str | None, options: Options
+) -> Dataset:
     is_table = targets or options.target or options.sequence or options.task
     may_be_text = format_suffix(Path(source)) == ".txt" and Path(source).is_file() and not is_table
-    if may_be_text and networks.is_recurrent(network):
-        return load(source, options=replace(options, task="text"))
     supervised = network not in presets.AUTOENCODERS
-    try:
-        samples = load(source, targets, replace(options, target_optional=not supervised), with_targets=supervised)
-    except DataError as error:
-        raise DataError(f"{error}. For running text, give --task text") if may_be_text else error from None
+    options = replace(options, target_optional=not supervised)
+    if origin:
+        samples = origin.read(source, targets, options, supervised)
+    elif may_be_text and networks.is_recurrent(network):
+        samples = load(source, options=replace(options, task="text"))
+    else:
+        try:
+            samples = load(source, targets, options, with_targets=supervised)
+        except DataError as error:
+            raise DataError(f"{error}. For running text, give --task text") if may_be_text else error from None
     if supervised:
         check_targets(samples)
     return samples
@@ -91,20 +115,23 @@ def train_and_save(
 
     started, steps = time.perf_counter(), model.steps
     try:
-        history = model.fit(
-            samples.inputs,
-            samples.targets,
-            epochs=epochs,
-            batch_size=batch_size,
-            optimizer=_optimizer(training),
-            validation=validation,
-            patience=training.patience,
-            record=bool(report),
-            comm=processes.comm,
-            verbose=processes.speaks,
-            checkpoint=training.checkpoint,
-            resume=training.resume,
-        )
+        with _freezing(model, training.freeze):
+            if frozen := sorted(model.frozen.difference(model.statistics)):
+                processes.note(f"frozen: {listing(frozen)}")
+            history = model.fit(
+                samples.inputs,
+                samples.targets,
+                epochs=epochs,
+                batch_size=batch_size,
+                optimizer=_optimizer(training),
+                validation=validation,
+                patience=training.patience,
+                record=bool(report),
+                comm=processes.comm,
+                verbose=processes.speaks,
+                checkpoint=training.checkpoint,
+                resume=training.resume,
+            )
     except KeyboardInterrupt:
         if processes.leads and training.checkpoint:
             note("interrupted; to go on, repeat the command with --resume")
@@ -130,6 +157,18 @@ def train_and_save(
     elif samples.schema.task == "numbers":  # the loss is on standardised targets, which tells a user little
         scores = score(model, samples) | scores
     return scores | {"epochs": len(history["loss"])}
+
+
+@contextmanager
+def _freezing(model: gn.Model, layers: Sequence[str]) -> Iterator[None]:
+    """--freeze is for this run. Saved with the model, it would hold in every later one."""
+    before = set(model.frozen)
+    if layers:
+        model.freeze(*layers)
+    try:
+        yield
+    finally:
+        model.frozen = before
 
 
 def _optimizer(training: Training) -> Optimizer:
