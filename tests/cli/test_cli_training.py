@@ -107,9 +107,9 @@ def test_a_saved_model_trains_on_with_a_layer_frozen(call, birds):
 HEEDING = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
 
 
-def interrupt(glassnet, line):
+def interrupt(glassnet, line, launcher=()):
     """The pipe is too small for a run's lines, so the run cannot end before the signal comes."""
-    with glassnet.start(line, launcher=[sys.executable, "-c", HEEDING], pipesize=4096) as process:
+    with glassnet.start(line, launcher=[sys.executable, "-c", HEEDING, *launcher], pipesize=4096) as process:
         next(line for line in process.stderr if line.startswith("epoch 2/"))
         process.send_signal(signal.SIGINT)
         err = process.stderr.read()
@@ -139,6 +139,17 @@ def test_two_ranks_train_as_one_process_does_and_speak_once(glassnet, call, bird
     shared = glassnet("train birds.csv --epochs 3 --mpi --json -o two.safetensors", launcher=["mpiexec", "-n", "2"])
     assert shared.json["epochs"] == 3 and shared.err.count("epoch 3/3") == 1
     np.testing.assert_allclose(weights("two.safetensors"), weights(), atol=1e-4)
+
+
+def test_ctrl_c_keeps_the_work_of_two_ranks(glassnet, birds):
+    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "2"]
+    err = interrupt(glassnet, "train birds.csv --epochs 1000000 --mpi -o m.safetensors", launcher)
+    assert "Abort" not in err and gn.load("m.interrupted.safetensors").steps >= 16
+
+
+def test_ranks_refuse_standard_input(glassnet, birds):
+    line, rows = "train - --mpi -o m.safetensors", Path("birds.csv").read_text()
+    assert "name a file" in glassnet(line, stdin=rows, launcher=["mpiexec", "-n", "2"], status=1).err
 
 
 def test_an_error_on_one_rank_ends_them_all(glassnet, birds):

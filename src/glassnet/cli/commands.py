@@ -145,6 +145,8 @@ def train(
             check_writable(checkpoint, [".safetensors"])
         if checkpoint and checkpoint.resolve() == output.resolve():
             raise GlassnetError("--checkpoint needs another file than --output, which would replace it")
+        if mpi and "-" in (data, targets, test, test_targets):
+            raise GlassnetError("with --mpi every rank reads the data, but only one gets standard input; name a file")
         if resume and not checkpoint:
             raise GlassnetError("--resume goes on from a checkpoint; give --checkpoint FILE too")
         options = read_options("train", target, ignore, sequence, impute, header, digits, task, categorical)

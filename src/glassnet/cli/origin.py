@@ -11,7 +11,7 @@ from glassnet.cli.scaling import Scaling, scaling_of
 from glassnet.data import Dataset, Options, Schema, load
 from glassnet.errors import DataError, GlassnetError
 from glassnet.formats.checks import blaming
-from glassnet.formats.tensors import read_tensors
+from glassnet.tensors import read_tensors
 
 _BARE = "for its bare weights, convert it to .npz first"
 

@@ -21,17 +21,24 @@ class Processes:
             self.comm = MPI.COMM_WORLD
         self.leads = not mpi or self.comm.rank == 0
         self.speaks = self.leads and not quiet
+        self.together = False
 
     def note(self, text: str) -> None:
         if self.speaks:
             note(text)
+
+    def leave_together(self) -> None:
+        """The launcher ends all ranks when one leaves, perhaps while the first is writing."""
+        if self.comm:
+            self.comm.Barrier()
+        self.together = True
 
     def __enter__(self) -> "Processes":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         """A rank that left alone would keep the others waiting for its gradients."""
-        if error and self.comm:
+        if error and self.comm and not self.together:
             from mpi4py.run import set_abort_status
 
             set_abort_status(1)

@@ -137,6 +137,7 @@ def train_and_save(
             note("interrupted; to go on, repeat the command with --resume")
         elif processes.leads and model.steps > steps:
             _keep_unfinished(model, output)
+        processes.leave_together()
         raise
     except GlassnetError:  # `fit` raises it on every rank, and one may say it
         if processes.leads:
