@@ -10,7 +10,17 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "src/glassnet"
 
 # A folder or module may import from its own level and from those before it.
-LEVELS = ["errors files", "graph", "backends", "nn", "data training", "formats view", "api", "__init__", "cli __main__"]
+LEVELS = [
+    "errors files tensors",
+    "graph",
+    "backends",
+    "nn",
+    "data training",
+    "formats view",
+    "api",
+    "__init__",
+    "cli __main__",
+]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names.split()}
 
 # A model's methods save, load, inspect and draw curves, and import what does that only when they are called.

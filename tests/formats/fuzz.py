@@ -26,10 +26,10 @@ import glassnet as gn
 from glassnet.formats.kann import file as kann_file
 from glassnet.formats.onnx.reader import OPERATORS
 from glassnet.formats.onnx.writer import export
-from glassnet.formats.tensors import read_tensors
 from glassnet.graph.node import Op, topological
 from glassnet.graph.operator import Lowering, lower
 from glassnet.graph.sizes import concrete
+from glassnet.tensors import read_tensors
 
 HERE = Path(__file__).parent
 SECONDS, BYTES = 5, 2**30  # of processor time for each input, and of memory beyond the start

@@ -83,7 +83,7 @@ def nest_scans(description):
         (lambda d: first(d, "scan")["attrs"]["body"]["body"].__setitem__(2, [2, 2]), "does not fit its step"),
         (lambda d: first(d, "scan")["attrs"]["body"]["body"][0].append(d["nodes"][0]), "wrong inputs"),
         (nest_scans, "more than 4 deep"),
-        (lambda d: d["metadata"].update(classes=[1]), "list of texts"),
+        (lambda d: d.update(metadata=[1]), "to be a dict"),
     ],
 )
 def test_a_doctored_graph_is_refused(doctor, message, tmp_path):
@@ -93,6 +93,14 @@ def test_a_doctored_graph_is_refused(doctor, message, tmp_path):
     safetensors.numpy.save_file(safetensors.numpy.load_file(source), path, {"glassnet": json.dumps(description)})
     with pytest.raises(gn.FormatError, match=rf"m\.safetensors: .*{message}"):
         gn.load(path)
+
+
+def test_a_model_that_could_not_be_opened_leaves_the_old_file(tmp_path):
+    x, path = gn.Input(2), tmp_path / "m.safetensors"
+    path.write_text("the old model")
+    with pytest.raises(gn.FormatError, match=r"was not written.*at most 16"):
+        gn.Model(x, x.reshape(-1, 2, *[1] * 15)).save(path)
+    assert path.read_text() == "the old model"
 
 
 def test_mistakes_get_their_fix(tmp_path):

@@ -69,13 +69,7 @@ class Schema:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Schema":
         own = metadata.get("data")
-        shared = {key: metadata[key] for key in _SHARED_KEYS if key in metadata}
-        if isinstance(shared.get("classes"), list | tuple):  # a library user may well list numbers
-            shared["classes"] = [str(name) for name in shared["classes"]]
-        letters = shared.get("alphabet")
-        if isinstance(letters, list | tuple) and all(isinstance(one, str) and len(one) == 1 for one in letters):
-            shared["alphabet"] = "".join(letters)
-        stored = (own if isinstance(own, dict) else {}) | shared
+        stored = (own if isinstance(own, dict) else {}) | shared_entries(metadata)
         hints = get_type_hints(cls)
         for name, hint in hints.items():
             if name in stored and not _is_a(stored[name], hint):
@@ -91,6 +85,17 @@ class Schema:
         if len(schema.means) not in (0, values) or not all(abs(mean) <= _LARGEST_FLOAT for mean in schema.means):
             raise FormatError("the model's metadata has damaged means")
         return schema
+
+
+def shared_entries(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a library user may set too, who may well list numbers or letters."""
+    shared = {key: metadata[key] for key in _SHARED_KEYS if key in metadata}
+    if isinstance(shared.get("classes"), list | tuple):
+        shared["classes"] = [str(name) for name in shared["classes"]]
+    letters = shared.get("alphabet")
+    if isinstance(letters, list | tuple) and all(isinstance(one, str) and len(one) == 1 for one in letters):
+        shared["alphabet"] = "".join(letters)
+    return shared
 
 
 def _is_a(value: Any, hint: Any) -> bool:

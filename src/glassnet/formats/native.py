@@ -11,8 +11,7 @@ import safetensors.numpy
 
 from glassnet.errors import FormatError, GlassnetError
 from glassnet.files import write_atomically
-from glassnet.formats.checks import MOST_ELEMENTS, check_count, check_nesting, check_shape, checked
-from glassnet.formats.tensors import read_tensors
+from glassnet.formats.checks import MOST_ELEMENTS, blaming, check_count, check_nesting, check_shape, checked
 from glassnet.graph.body import Body
 from glassnet.graph.cell import Cell
 from glassnet.graph.loop import parts
@@ -21,13 +20,17 @@ from glassnet.graph.operator import Operator
 from glassnet.graph.primitive import constant, input_, literal, param, parameter, placeholder, result
 from glassnet.graph.sizes import BATCH, TIME, Shape, Size
 from glassnet.nn.define import whole
+from glassnet.tensors import read_tensors
 from glassnet.training.model import Model
 
 VERSION = 1
 
 
 def save(model: Model, path: Path) -> None:
-    write_atomically(path, dumps(model))
+    content = dumps(model)
+    with blaming(f"{path} was not written, as it could not be opened again"):
+        loads(content)
+    write_atomically(path, content)
 
 
 def load(path: Path) -> Model:

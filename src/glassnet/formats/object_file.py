@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from glassnet.backends.cpu.standalone import standalone
+from glassnet.data.schema import shared_entries
 from glassnet.errors import GlassnetError
 from glassnet.files import write_atomically
 from glassnet.formats.functions import LONGEST, Function, functions_of, programs
@@ -39,10 +40,11 @@ def save(model: Model, path: Path, triple: str | None = None, cpu: str | None = 
     macros: dict[str, object] = {"WORKSPACE_BYTES": built.workspace_bytes}
     if functions["predict"].timed:
         macros |= {"MIN_TIME": functions["predict"].shortest, "MAX_TIME": time}
-    if classes := model.metadata.get("classes"):
+    names = shared_entries(model.metadata)
+    if classes := names.get("classes"):
         macros["CLASSES"] = "{" + ", ".join(_c_string(str(text)) for text in classes) + "}"
-    if alphabet := model.metadata.get("alphabet"):
-        macros["ALPHABET"] = _c_string(alphabet)
+    if alphabet := names.get("alphabet"):
+        macros["ALPHABET"] = _c_string(str(alphabet))
     lines = [
         "/* Written by glassnet. Arrays are row-major, and must not overlap.",
         f"   The workspace is {name.upper()}_WORKSPACE_BYTES long and aligned to 4; give each thread its own. */",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glassnet.backends.cpu.standalone import standalone
+from glassnet.data.schema import shared_entries
 from glassnet.files import write_atomically
 from glassnet.formats.functions import LONGEST, functions_of, programs
 from glassnet.formats.native import as_json
@@ -38,7 +39,9 @@ def module(model: Model, outputs: Sequence[Node] | None = None, time: int = LONG
         "workspaceBytes": built.workspace_bytes,
         "times": [shortest, int(time)],
         "single": outputs is None and model.single_output,
-        "metadata": {key: model.metadata[key] for key in ("classes", "alphabet") if key in model.metadata},
+        "metadata": {
+            key: value for key, value in shared_entries(model.metadata).items() if key in ("classes", "alphabet")
+        },
         "functions": {
             verb: {
                 "inputs": list(map(_port, map(model.name_of, model.features), function.program.inputs)),

@@ -18,7 +18,7 @@ from glassnet.errors import FormatError, ShapeError
 from glassnet.files import write_atomically
 from glassnet.formats import READERS, load
 from glassnet.formats.checks import blaming
-from glassnet.formats.tensors import read_tensors
+from glassnet.tensors import read_tensors
 from glassnet.training.model import Model
 
 Arrays = Mapping[str, np.ndarray]

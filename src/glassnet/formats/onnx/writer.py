@@ -14,6 +14,7 @@ from onnx import helper
 
 from glassnet.errors import FormatError
 from glassnet.files import write_atomically
+from glassnet.formats.checks import check_metadata
 from glassnet.formats.native import as_json
 from glassnet.formats.onnx import GATE_PLACES, METADATA_KEY
 from glassnet.graph.loop import parts
@@ -53,6 +54,7 @@ def export(model: Model) -> onnx.ModelProto:
         ir_version=IR_VERSION,
     )
     names = [cost if isinstance(cost, str) else None for cost in model.losses]
+    check_metadata(model.metadata)
     notes = {"metadata": model.metadata, "frozen": sorted(model.frozen), "losses": names}
     helper.set_model_props(file, {METADATA_KEY: as_json(notes)})
     return file

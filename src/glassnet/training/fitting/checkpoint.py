@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from glassnet.errors import FormatError, GlassnetError
@@ -20,6 +19,7 @@ from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
 from glassnet.graph.primitive import literal
 from glassnet.graph.program import everything
+from glassnet.tensors import read_tensors
 
 if TYPE_CHECKING:
     from glassnet.training.model import Model
@@ -47,10 +47,9 @@ class Checkpoint:
 
     def write(self, model: Model, state: RunState) -> None:
         assert self.path
-        content = bytes(model)
-        tensors = safetensors.numpy.load(content)
+        tensors, metadata = read_tensors(bytes(model))
         tensors |= {f"{PREFIX}/{group}/{key}": x for group in GROUPS for key, x in state.arrays[group].items()}
-        metadata = _metadata(content) | {PREFIX: json.dumps({"version": VERSION, **state.notes})}
+        metadata[PREFIX] = json.dumps({"version": VERSION, **state.notes})
         write_atomically(self.path, safetensors.numpy.save(tensors, metadata))
 
     def read(self, settings: Mapping[str, Any]) -> RunState | None:
@@ -65,10 +64,10 @@ class Checkpoint:
             raise GlassnetError(f"the checkpoint {self.path} exists; resume from it, or delete it to start again")
         content = self.path.read_bytes()
         try:
-            tensors = safetensors.numpy.load(content)
-            notes = json.loads(_metadata(content)[PREFIX])
+            tensors, metadata = read_tensors(content)
+            notes = json.loads(metadata[PREFIX])
             version, saved = notes["version"], dict(notes["settings"])
-        except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+        except (ValueError, LookupError, TypeError, RecursionError):
             raise FormatError(f"{self.path} is not a whole checkpoint; name another file, or delete it") from None
         if version == 1:
             saved |= {key: settings[key] for key in CHECKSUMS if key in settings}
@@ -97,10 +96,6 @@ def differing(expected: Mapping[str, Any], got: Mapping[str, Any]) -> str | None
         if expected.get(key) != got.get(key):
             return f"expected {key} to be {expected.get(key)}, got {got.get(key)}"
     return None
-
-
-def _metadata(content: bytes) -> dict[str, str]:
-    return json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
 
 
 def _within(tensors: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
