@@ -28,7 +28,7 @@ VERSION = 1
 
 def save(model: Model, path: Path) -> None:
     content = dumps(model)
-    with blaming(f"{path} was not written, as it could not be opened again"):
+    with blaming(f"{path} was not written, as it could not be opened again (a .npz can keep the weights)"):
         loads(content)
     write_atomically(path, content)
 

@@ -39,9 +39,7 @@ def module(model: Model, outputs: Sequence[Node] | None = None, time: int = LONG
         "workspaceBytes": built.workspace_bytes,
         "times": [shortest, int(time)],
         "single": outputs is None and model.single_output,
-        "metadata": {
-            key: value for key, value in shared_entries(model.metadata).items() if key in ("classes", "alphabet")
-        },
+        "metadata": shared_entries(model.metadata),
         "functions": {
             verb: {
                 "inputs": list(map(_port, map(model.name_of, model.features), function.program.inputs)),
