@@ -13,7 +13,7 @@ from dataclasses import replace
 from benchmarks.markdown import heading, microseconds, row
 from benchmarks.networks import NAMED
 from benchmarks.race import Track
-from benchmarks.sections import KEEP_MEMORY
+from benchmarks.sections import KEEP_MEMORY, suited
 from benchmarks.worker import ROOT, System
 
 ON_CPU = (*KEEP_MEMORY, ("JAX_PLATFORMS", "cpu"))
@@ -48,7 +48,8 @@ def main() -> int:
     with contextlib.closing(Track(options.rounds)) as track:
         for name in options.networks:
             for batch in (64,) if options.cpu else (64, 1024):
-                result = track.race("training", replace(NAMED[name], batch=batch), systems)
+                network = replace(NAMED[name], batch=batch)
+                result = track.race("training", network, [suited(system, network) for system in systems])
                 times = list(result.times.values())
                 ratios = [f"{peer / times[0]:.2f}×" for peer in times[1:]]
                 row([name, str(batch), *map(microseconds, times), *ratios], len(columns))

@@ -31,6 +31,12 @@ ONLY_AVX2 = (
 SECTIONS = "train", "random", "predict", "startup", "loops", "threads", "crowded", "avx2"
 
 
+def suited(system: System, network: Network) -> System:
+    """XLA's convolutions need more scratch than a thread's own heap keeps. One heap for all slows other networks."""
+    uses_xla = ("JAX_PLATFORMS", "cpu") in system.variables and network.has(layers.Conv)
+    return system._replace(variables=(*system.variables, ("MALLOC_ARENA_MAX", "1"))) if uses_xla else system
+
+
 class Verdict(NamedTuple):
     what: str
     ratio: float
@@ -144,7 +150,7 @@ class Benchmark:
         heading(title, f"Microseconds a {unit}. The peak is {peak / 1e9:.0f} GFLOPS on {CORES} cores", columns)
         results = []
         for network in networks:
-            result = self.track.race(kind, network, systems)
+            result = self.track.race(kind, network, [suited(system, network) for system in systems])
             cells = [network.name, str(network.batch), *_figures(result, _flops(kind, network) / peak)]
             if result.fault:
                 self.faults.append(f"{title}, {network.name}: {result.fault}")
