@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import glassnet as gn
+from glassnet.backends.cpu.executable import CpuExecutable
 from glassnet.backends.cpu.machine import Machine
 from glassnet.backends.cpu.plan import make_plan
 from glassnet.backends.cpu.plan.labelling import Tie, best_labels
@@ -69,6 +70,19 @@ def test_a_weight_that_is_needed_both_ways_is_transposed_once_before_the_steps()
     plan = plan_of(encoder(gn.Input(256)) @ encoder.weight)
     assert len(plan.prepare) == 1
     assert len(list(kernels(plan.step))) == 2
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_weight_is_read_in_place_after_its_update(threads):
+    first = np.linspace(-1, 1, 512 * 512, dtype=np.float32).reshape(512, 512)
+    x, weight = gn.Input(512), gn.Param(first)
+    with Lowering().active():
+        new = weight * 0.5 + 1
+        program = make_program([x], [x @ new.T], {weight: new})
+    executable = CpuExecutable(program, threads, batch=16, guarded=True)
+    assert not [buffer for buffer in executable.plan.buffers if buffer.home == "arena" and buffer.room == first.shape]
+    (found,) = executable.run((np.eye(32, 512, dtype=np.float32),), 32)
+    np.testing.assert_allclose(found, np.vstack([first.T[:16] / 2 + 1, first.T[16:32] / 4 + 1.5]), 1e-6)
 
 
 def test_a_long_sum_is_taken_in_blocks():

@@ -156,14 +156,11 @@ def interrupted_and_resumed(comm, **options):
 
 
 def failing_within_a_step(comm, **options):
-    class Failing:
-        def __getattr__(self, name):
-            return getattr(comm, name)
-
+    class Failing(MPI.Intracomm):
         def Allreduce(self, *buffers):
             raise MemoryError("no room for the gradient")
 
-    line(threads=1).fit([1, 2], [2, 4], comm=Failing() if comm.rank else comm)
+    line(threads=1).fit([1, 2], [2, 4], comm=Failing(comm) if comm.rank else comm)
 
 
 if __name__ == "__main__":

@@ -101,7 +101,8 @@ class Fit:
         answers = [callback(self.model, self.history) for callback in self.callbacks]
         if self.callbacks:
             self.source.feed.samples.forget()
-        self._agree({"the frozen weights": sorted(self.model.frozen)})
+        if not self.team.alone:
+            self._agree({"the frozen weights": sorted(self.model.frozen)})
         return any(self.team.share(any(answer is True or answer is np.True_ for answer in answers)))
 
     def _scores(self, feed: Feed, tallies: Sequence[np.ndarray]) -> dict[str, float]:
@@ -150,7 +151,7 @@ class Fit:
             "patience": self.patience,
         }
         self._agree(self.settings | {"checkpoint": bool(self.checkpoint.path), "epochs": epochs})
-        state = team.share(None if team.rank else self.checkpoint.read(self.settings) or self._state())[0]
+        state = team.first(None if team.rank else self.checkpoint.read(self.settings) or self._state())
         assert state
         try:
             self._take_up(state)

@@ -68,8 +68,9 @@ class Stepper:
     def trainer(self, feed: Feed) -> Trainer:
         model, team = self.model, self.team
         model.moments.hand_to(self.optimizer)  # a callback may have used another
-        cohorts = model.moments.cohorts(model.trainable)
-        key = feed.objective, feed.tasks, self.optimizer.kind, cohorts, not self.window, team.alone
+        cohorts = model.moments.missed and model.moments.cohorts(model.trainable)
+        weights = frozenset(model.frozen), cohorts if len(cohorts) > 1 else None
+        key = feed.objective, feed.tasks, self.optimizer.kind, weights, not self.window, team.alone
         arguments = model, feed, self.optimizer, self.window is not None
         if not isinstance(team, Ranks):
             return model.cached(key, lambda: Trainer(*arguments))
@@ -169,7 +170,8 @@ class Stepper:
 
         def advance(steps: int) -> Sequence[np.ndarray]:
             model.steps, optimizer.steps, model.moments.age = (counter + steps for counter in counters)
-            model.moments.missed = {**missed, **{name: missed.get(name, 0) + steps for name in frozen}}
+            if frozen:
+                model.moments.missed = {**missed, **{name: missed.get(name, 0) + steps for name in frozen}}
             return trainer.run(capacity, given, min(steps * size, len(order)), data.time) if steps else ()
 
         def replay(steps: int) -> None:

@@ -30,6 +30,10 @@ class Team:
         """Every rank's value. All ranks must call it at the same place."""
         return [value]
 
+    def first(self, value: T) -> T:
+        """The first rank's value, which may hold large arrays."""
+        return value
+
     def part(self, rows: int) -> slice:
         """This rank's rows. The first rank always has some."""
         return slice(-(-rows * self.rank // self.size), -(-rows * (self.rank + 1) // self.size))
@@ -72,6 +76,13 @@ class Ranks(Team):
                 kind, message = problem
                 raise kind(f"rank {rank}: {message}")
         return list(values)
+
+    def first(self, value: T) -> T:
+        from mpi4py.util import pkl5  # which sends arrays with no copy, and past 2 GB
+
+        self.share(None)
+        with self.in_step():
+            return pkl5.Intracomm(self.comm).bcast(value)
 
     def sum_in_place(self, flat: np.ndarray) -> None:
         self.comm.Allreduce(self.in_place, flat)

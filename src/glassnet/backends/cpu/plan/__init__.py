@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from glassnet.backends.cpu.expressions import Buffer
 from glassnet.backends.cpu.machine import Machine
 from glassnet.backends.cpu.plan.block import into_blocks
-from glassnet.backends.cpu.plan.fuse import fused, prune
+from glassnet.backends.cpu.plan.fuse import fused, prune, read_in_place
 from glassnet.backends.cpu.plan.hoist import hoist_from_loops, hoist_from_steps, scalars_first
 from glassnet.backends.cpu.plan.layout import lay_out
 from glassnet.backends.cpu.plan.lower import into_kernels
@@ -43,7 +43,8 @@ def make_plan(
     prepare, body = hoist_from_steps(body) if state is None else ([], body)
     body, parts, cycles = share_out(scalars_first(body), machine)
     machine = machine._replace(parts=parts)
-    step = into_pieces(into_stages(prune(fused(into_blocks(body, machine)))), BATCH, machine)
+    body = prune(read_in_place(fused(into_blocks(body, machine))))
+    step = into_pieces(into_stages(body), BATCH, machine)
     step = with_prefetches(step, machine) if state is None else step
     used = (buffer for kernel in kernels([*prepare, *step]) for buffer in kernel.buffers)
     buffers = list(dict.fromkeys([*arguments, *cells.values(), *used]))

@@ -1,10 +1,11 @@
 """Merging elementwise kernels into the kernels before them, and dropping the stores that nothing then reads."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from glassnet.backends.cpu.expressions import Axis, Buffer, Substitution
+from glassnet.backends.cpu.expressions import Axis, Buffer, Substitution, load
 from glassnet.backends.cpu.plan.layout import LIGHT
 from glassnet.backends.cpu.statements import Kernel, Loop, Statement, Store, expanded, kernels, read, written
 
@@ -75,6 +76,26 @@ def _same_axes(first: Kernel, second: Kernel) -> dict | None:
                 pairs = {b.axis: a.axis for a, b in zip(access.indices, other.indices) if b.axis in second.axes}
     matched = len(first.axes) == len(second.axes) and set(pairs.values()) == set(first.axes)
     return pairs if matched and all(a and b and a.size == b.size for a, b in pairs.items()) else None
+
+
+def read_in_place(body: Sequence[Statement]) -> list[Statement]:
+    """A weight's new value that the step goes on to use is read from the weight, so that `prune` drops its copy."""
+    writers = Counter(store.access.buffer for kernel in kernels(body) for store in kernel.stores)
+    homes: dict[Buffer, Buffer] = {}
+    moved: dict[Kernel, list[Kernel]] = {}
+    for kernel in kernels(body):
+        loads = {x: load(x._replace(buffer=homes[x.buffer])) for x in kernel.loads if x.buffer in homes}
+        moved[kernel] = [kernel.substituted(Substitution({}, loads)) if loads else kernel]
+        sole = [x for x in kernel.stores if x.mode == "set" and writers[x.access.buffer] == 1 and not kernel.outer]
+        for (weight, value, _), (copy, same, _) in itertools.permutations(sole, 2):
+            alike = [(x.indices, x.buffer.shape, x.buffer.inner) for x in (weight, copy)]
+            if (
+                (weight.buffer.home, copy.buffer.home) == ("weights", "arena")
+                and value == same
+                and alike[0] == alike[1]
+            ):
+                homes[copy.buffer] = weight.buffer
+    return expanded(body, moved)
 
 
 def prune(body: Sequence[Statement]) -> list[Statement]:
