@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 import jax
 import jax.numpy as jnp
@@ -55,13 +56,11 @@ class JaxExecutable:
             self.values.update(zip(program.updates, changing))
             pending.append((outputs, steps, size))
         self._lend()
-        return [  # only here does the host wait
-            np.concatenate(
-                [_cropped(y, np.asarray(outputs[place])[:steps], size, time) for outputs, steps, size in pending],
-                out=into[place] if place < len(into) else None,
-            )
-            for place, y in enumerate(program.outputs)
+        fetched = [  # only here does the host wait, and it unpacks each dispatch while the next runs
+            [_cropped(y, array[:steps], size, time) for y, array in zip(program.outputs, jax.device_get(outputs))]
+            for outputs, steps, size in pending
         ]
+        return [np.concatenate(parts, out=out) for parts, out in zip_longest(zip(*fetched), into)]
 
     def snapshot(self) -> Callable[[], None]:
         self._fetch_changes()
