@@ -1,8 +1,11 @@
 """What each MPI rank runs for test_mpi.py: the functions that its arguments name. It pickles their results."""
 
+import os
 import pickle
 import signal
 import sys
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +117,11 @@ def rate_changed_on_one_rank(comm, **options):
     line(threads=1).fit([1, 2], [2, 4], epochs=2, callbacks=callbacks, comm=comm)
 
 
+def option_changed_on_one_rank(comm, **options):
+    callbacks = [lambda model, history: setattr(model.optimizer, "weight_decay", 0.5)] * comm.rank
+    line(threads=1).fit([1, 2], [2, 4], epochs=2, callbacks=callbacks, comm=comm)
+
+
 def contrastive_loss(**options):
     x = gn.Input(5)
     a = gn.Dense(3)(x)
@@ -122,11 +130,15 @@ def contrastive_loss(**options):
 
 def centred_rows(**options):
     x = gn.Input(5)
-    gn.Model(x, gn.Dense(3)(x - gn.mean(x, 0)), loss="cross_entropy", threads=1).fit(*points(), **options)
+    gn.Model(x, gn.Dense(3)(gn.switch(x, x - gn.mean(x, 0))), loss="cross_entropy", threads=1).fit(*points(), **options)
 
 
 def batch_norm_of_single_rows(**options):
     classifier(norm=True, threads=1).fit(*points(), batch_size=3, **options)
+
+
+def batch_norm_of_small_batches(**options):
+    classifier(norm=True, threads=1).fit([points(2)] * 3, **options)
 
 
 def no_communicator(comm, **options):
@@ -134,11 +146,14 @@ def no_communicator(comm, **options):
 
 
 def interrupted_and_resumed(comm, **options):
-    """Ctrl-C reaches the second rank alone, within the third epoch."""
+    """Ctrl-C comes within the third epoch, and reaches the first rank while it already waits for the second."""
 
     def rate(step):
-        if step == 9 and comm.rank and not stopped:
-            signal.raise_signal(signal.SIGINT)
+        if step == 9 and not stopped:
+            if comm.rank:
+                time.sleep(0.5)
+            threading.Timer(0 if comm.rank else 0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            time.sleep(0.1 * comm.rank)
         return 1e-3
 
     stopped, options = [], options | {"comm": comm, "checkpoint": "interrupted.safetensors", "resume": True}

@@ -193,3 +193,51 @@ def test_jit_refuses_a_computed_index_out_of_range(backend):
     assert pick(np.arange(3), np.array([1.0, -0.5])).tolist() == [2, 2]
     with pytest.raises(gn.DataError, match="got index 3"):
         pick(np.arange(3), np.array([1.0, 1.5]))
+
+
+def test_a_token_computed_from_spoilt_weights_leaves_the_last_good_ones():
+    x = gn.Input(1)
+    h = x * gn.Param(np.ones(1), name="w")
+    model = gn.Model(x, h + gn.Embedding(3, 1)(gn.astype(h[:, 0] * 0, "int32")), loss="mse")
+    with pytest.raises(gn.DataError, match="computed from a NaN"):
+        model.predict([np.nan])
+    with pytest.raises(gn.TrainingError):
+        for _ in range(2):
+            model.step([1e10], [0], optimizer=gn.SGD(1e30))
+    assert model.params["w"] == 1
+
+
+def test_tokens_summed_over_time_are_judged_by_their_own_steps():
+    x = gn.Input((None,), "int32")
+    model = gn.Model(x, gn.Embedding(4, 1)(gn.sum(x, 1) - 1))
+    np.testing.assert_array_equal(*model.predict([[3], [1, 1, 1]]))
+    with pytest.raises(gn.DataError, match="got token 4"):
+        model.predict([[5], [1, 1, 1]])
+
+
+def test_a_step_may_merge_the_batch_of_its_computed_tokens():
+    x, table = gn.Input((None, 2)), gn.Embedding(4, 1)
+
+    def step(total, element):
+        return (total + table(gn.astype(element * 2, "int32").reshape(-1)).reshape(-1, 2),) * 2
+
+    model = gn.Model(x, gn.scan(step, np.zeros(2), x)[0])
+    short, long = model.predict([np.ones((1, 2)), np.ones((3, 2))])
+    np.testing.assert_allclose(3 * short, long, 1e-6)
+
+
+def test_labels_that_a_callback_changed_are_checked():
+    labels = Y.astype(np.int32)
+    with pytest.raises(gn.DataError, match="got label 7"):
+        classifier().fit(X, labels, epochs=2, callbacks=[lambda *_: labels.fill(7)], verbose=False)
+
+
+def test_an_optimisers_option_is_checked_when_set_and_never_stale():
+    optimizer = gn.SGD(0.5)
+    with pytest.raises(gn.GlassnetError, match="weight_decay"):
+        optimizer.weight_decay = -3
+    step = gn.jit(lambda w: optimizer.update(w, w))
+    assert step(1.0) == 0.5
+    optimizer.weight_decay = 1
+    with pytest.raises(gn.GlassnetError, match="options have changed"):
+        step(1.0)

@@ -111,6 +111,24 @@ def test_a_rate_that_a_callback_set_is_resumed(path):
     assert model.params["w"] == pytest.approx(0.6 * 0.8 * 0.9)
 
 
+@pytest.mark.parametrize("same_objects", [False, True])
+def test_what_a_callback_changed_is_resumed(path, same_objects):
+    def meddle(model, history):
+        optimizer = model.optimizer
+        if model.epochs == 1:
+            optimizer.betas = [0.5, 0.9]
+            model.freeze("hidden")
+        model.step(X, Y, optimizer=gn.SGD(0.0))
+        model.optimizer = optimizer
+
+    unbroken, resumed = classifier(), classifier()
+    unbroken.fit(X, Y, epochs=4, callbacks=[meddle], verbose=False)
+    for epochs in 2, 3, 4:
+        resumed = resumed if same_objects and epochs < 4 else classifier()
+        resumed.fit(X, Y, epochs=epochs, callbacks=[meddle], checkpoint=path, resume=True, verbose=False)
+    assert_same_weights(resumed, unbroken)
+
+
 @pytest.mark.parametrize(
     ("model", "x", "options", "message"),
     [

@@ -23,6 +23,8 @@ ERRORS = {
     "other_epochs_on_each_rank": "expected epochs to be 1, got 2",
     "other_rate_on_each_rank": "learning rate to be cosine(peak=1",
     "rate_changed_on_one_rank": "learning rate to be 0.001, got 0.5",
+    "option_changed_on_one_rank": "optimiser to be Adam 0.0",
+    "batch_norm_of_small_batches": "two rows on each rank",
     "contrastive_loss": "rows depend on each other, as they do through matmul",
     "centred_rows": "through mean",
     "batch_norm_of_single_rows": "batch_size of 4 at least",

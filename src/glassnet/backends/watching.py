@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glassnet.backends.array import check_indices
+from glassnet.errors import DataError
 from glassnet.graph.node import Node
 
 if TYPE_CHECKING:
@@ -24,5 +25,11 @@ class Watching:
         outputs = self.executable.run(arrays, rows, time, into)
         own = len(outputs) - 2 * len(self.checks)
         for check, above, below in zip(self.checks, outputs[own::2], outputs[own + 1 :: 2]):
-            check_indices(np.array([above.max(initial=0), -1 - below.max(initial=-1)], np.int32), **check.attrs)
+            extremes = np.array([above.max(initial=0), -1 - below.max(initial=-1)], np.int32)
+            if extremes[1] == -(2**31):  # which is what casting such a number gives
+                raise DataError(
+                    f"a {check.attrs['noun']} was computed from a NaN or a huge number; "
+                    "check the data, or in training lower the learning rate"
+                )
+            check_indices(extremes, **check.attrs)
         return outputs[:own]

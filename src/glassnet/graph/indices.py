@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from glassnet.graph.body import Body
 from glassnet.graph.elementwise import bounded
+from glassnet.graph.lengths import unmerged
 from glassnet.graph.loop import parts, scan
 from glassnet.graph.node import FLOAT, Node, rebuild, rewrite, topological
 from glassnet.graph.primitive import input_, result
-from glassnet.graph.reductions import reduce_max
+from glassnet.graph.reductions import reduce_max, reduce_sum
 from glassnet.graph.sizes import BATCH
 from glassnet.graph.structure import gather, reshape, slice_, transpose
 
@@ -61,6 +62,7 @@ def watch_indices(outputs: Sequence[Node], known: Collection[Node] | None = None
 
 def _largest(x: Node) -> Node:
     """For each sample, if there are any, so that a loop's steps past a sample's end can be left out."""
+    x = reshape(x, shape=unmerged(x.shape))
     axes = tuple(axis for axis, dim in enumerate(x.shape) if dim != BATCH)
     return reduce_max(x, axes=axes) if axes else x
 
@@ -71,7 +73,8 @@ def _sequences(node: Node) -> dict[Node, Node]:
 
 
 def _is_known_ahead(x: Node) -> bool:
-    """Floats may be moved about, but arithmetic on them could round otherwise in the check than in the run."""
+    """Arithmetic on floats could round otherwise in the check than in the run, and a sum would take in padding."""
+    moves = input_, gather, reshape, slice_, transpose
     return all(
-        node.dtype != FLOAT or node.op in (input_, gather, reshape, slice_, transpose) for node in topological([x])
+        node.op not in (reduce_sum, scan) and (node.dtype != FLOAT or node.op in moves) for node in topological([x])
     )

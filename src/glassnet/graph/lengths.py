@@ -85,7 +85,7 @@ class _Masker:
         return [self.masked(x, fill) if _is_ragged(x.shape) else x for x in operands]
 
     def masked(self, x: Node, fill: float) -> Node:
-        shape = _unmerged(x.shape)
+        shape = unmerged(x.shape)
         y = reshape(x, shape=shape)
         if shape.count(BATCH) != 1:
             raise _Unsupported("pairs every sample with every other")
@@ -164,7 +164,7 @@ def _is_ragged(shape: Shape) -> bool:
     return any(map(has_time, shape)) and any(map(has_batch, shape))
 
 
-def _unmerged(shape: Shape) -> Shape:
+def unmerged(shape: Shape) -> Shape:
     """The shape with an axis of size batch * time * n taken apart, in that order."""
     dims: list[Dim] = []
     for dim in shape:
@@ -181,7 +181,7 @@ def _check_reshape(before: Shape, after: Shape) -> None:
     def places(shape: Shape) -> list[tuple[Dim, Dim]]:
         found: list[tuple[Dim, Dim]] = []
         outer: Dim = 1
-        for dim in _unmerged(shape):
+        for dim in unmerged(shape):
             if isinstance(dim, Size):
                 found.append((dim, outer))
             outer = outer * dim

@@ -24,26 +24,55 @@ Rate = float | Callable[[Any], Any]
 _BLOCK = 256  # rates that a cosine schedule computes at a time for `update`
 
 
+class _Option:
+    """An optimiser's attribute that is checked when it is set, and is compiled into the update."""
+
+    def __init__(self, check: Callable[[Any, str], Any]) -> None:
+        self.check = check
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self.name, owner.option_names = name, (*owner.option_names, name)
+
+    def __set__(self, optimizer: Optimizer, value: Any) -> None:
+        vars(optimizer)[self.name] = self.check(value, self.name)
+        vars(optimizer).pop("kind", None)
+
+
+def _fraction(value: Any, name: str) -> float:
+    return within(value, name, high=1)
+
+
+def _fractions(values: Any, name: str) -> tuple[float, ...]:
+    if np.shape(values) != (2,):
+        raise GlassnetError(f"{name} must be two numbers, got {values!r}")
+    return tuple(_fraction(value, "each beta") for value in values)
+
+
 class Optimizer:
     """`weight_decay` adds that multiple of each weight to its gradient. Before that, `clip_norm` scales all
     gradients down so that their joint L2 norm is no larger."""
 
     slots = 0  # the moments that it keeps for each weight
-    settings: tuple[str, ...] = ()  # the attributes that its rule reads
+    option_names: tuple[str, ...] = ()
+    weight_decay: Any = _Option(within)
+    clip_norm: Any = _Option(lambda value, name: None if value is None else within(value, name, 1e-30))
 
     def __init__(self, lr: Rate, weight_decay: float, clip_norm: float | None) -> None:
         self.lr = lr if callable(lr) else within(lr, "the learning rate")
-        self.weight_decay = within(weight_decay, "weight_decay")
-        self.clip_norm = None if clip_norm is None else within(clip_norm, "clip_norm", 1e-30)
+        self.weight_decay, self.clip_norm = weight_decay, clip_norm
         self.steps = 0
         self._nesting: trees.Structure = None  # of the parameters that `update` serves
         self._moments: list[list[Node]] = []
         self._compiled: Any = None, None  # the kind that `update` is compiled for, and the function
 
     @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.option_names}
+
+    @functools.cached_property
     def kind(self) -> tuple[Any, ...]:
         """What is compiled into an update: all but the rate."""
-        return type(self), self.weight_decay, self.clip_norm, *[getattr(self, name) for name in self.settings]
+        return type(self), *self.options.values()
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
         """One weight's next value and next moments. `step` counts from 1."""
@@ -113,15 +142,17 @@ class Optimizer:
             self._nesting, self._moments = nesting, moments
 
         clock = placeholder(Type((2,), FLOAT))
-        traced.feeds[clock] = self._tick
+        traced.feeds[clock] = functools.partial(self._tick, self.kind)
         latest = [[traced.updates.get(moment, moment) for moment in kept] for kept in moments]
         updated = self.apply(weights, gradients, latest, clock[0], [clock[1]] * len(weights))
         for kept, (_, following) in zip(moments, updated):
             traced.updates.update(zip(kept, following))
         return trees.unflatten(nesting, [weight for weight, _ in updated])
 
-    def _tick(self) -> np.ndarray:
+    def _tick(self, kind: tuple[Any, ...]) -> np.ndarray:
         """The rate and the number of the step that begins."""
+        if kind != self.kind:
+            raise GlassnetError("the optimiser's options have changed since jit compiled them in; call gn.jit again")
         rate = self._rate(self.steps)
         self.steps += 1
         return np.array((rate, self.steps), np.float32)
@@ -143,7 +174,7 @@ def _block_of_rates(schedule: cosine, number: int) -> list[float]:
 class SGD(Optimizer):
     """v = momentum * v + g; weight -= lr * v."""
 
-    settings = ("momentum",)
+    momentum: Any = _Option(_fraction)
 
     def __init__(
         self,
@@ -153,7 +184,7 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
     ) -> None:
-        self.momentum = within(momentum, "momentum", high=1)
+        self.momentum = momentum
         super().__init__(lr, weight_decay, clip_norm)
 
     @property
@@ -168,7 +199,9 @@ class SGD(Optimizer):
 class RMSprop(Optimizer):
     """v = alpha * v + (1 - alpha) * g**2; weight -= lr * g / (sqrt(v) + eps)."""
 
-    slots, settings = 1, ("alpha", "eps")
+    slots = 1
+    alpha: Any = _Option(_fraction)
+    eps: Any = _Option(within)
 
     def __init__(
         self,
@@ -179,7 +212,7 @@ class RMSprop(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
     ) -> None:
-        self.alpha, self.eps = within(alpha, "alpha", high=1), within(eps, "eps")
+        self.alpha, self.eps = alpha, eps
         super().__init__(lr, weight_decay, clip_norm)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:
@@ -190,7 +223,9 @@ class RMSprop(Optimizer):
 class Adam(Optimizer):
     """weight -= lr * m / (sqrt(v) + eps), where m and v are unbiased running means of g and g**2."""
 
-    slots, settings = 2, ("betas", "eps")
+    slots = 2
+    betas: Any = _Option(_fractions)
+    eps: Any = _Option(within)
 
     def __init__(
         self,
@@ -201,9 +236,7 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         clip_norm: float | None = None,
     ) -> None:
-        if np.shape(betas) != (2,):
-            raise GlassnetError(f"betas must be two numbers, got {betas!r}")
-        self.betas, self.eps = tuple(within(beta, "each beta", high=1) for beta in betas), within(eps, "eps")
+        self.betas, self.eps = betas, eps
         super().__init__(lr, weight_decay, clip_norm)
 
     def rule(self, weight: Node, g: Node, moments: Sequence[Node], rate: Node, step: Node) -> tuple[Node, list[Node]]:

@@ -66,17 +66,19 @@ class Checkpoint:
         try:
             tensors, metadata = read_tensors(content)
             notes = json.loads(metadata[PREFIX])
-            version, saved = notes["version"], dict(notes["settings"])
+            version, saved, latest = notes["version"], dict(notes["settings"]), dict(notes.get("latest", {}))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise FormatError(f"{self.path} is not a whole checkpoint; name another file, or delete it") from None
         if version == 1:
             saved |= {key: settings[key] for key in CHECKSUMS if key in settings}
         elif version != VERSION:
             raise FormatError(f"{self.path} has version {version}, and this glassnet reads {VERSION}; upgrade")
-        if difference := differing(saved, settings):
+        # A call may bring the very objects that the run's callbacks have changed.
+        mine = {key: settings.get(key) for key in latest if latest[key] == settings.get(key)}
+        if difference := differing(saved | mine, settings):
             raise GlassnetError(f"{self.path} belongs to another run: {difference}; repeat that call, or start again")
         arrays = {group: _within(tensors, f"{PREFIX}/{group}/") for group in GROUPS}
-        return RunState(notes, arrays | {"weights": tensors})
+        return RunState(notes | {"settings": saved}, arrays | {"weights": tensors})
 
 
 def network_checksum(model: Model) -> int:

@@ -54,6 +54,7 @@ class Rows(Epochs):
             self.held = self.feed, rest
         self.count = samples.rows if self.rows is None else len(self.rows)
         self.batch_size = min(whole(batch_size, "batch_size"), room_for(self.count))
+        stepper.trainer(self.feed).check_batch_size(min(self.batch_size, self.count))
         self.room = samples.time if samples.lengths is None else room_for(samples.time)
         self.steps = -(-self.count // self.batch_size) * -(-samples.time // (stepper.window or samples.time))
         if stepper.window and samples.lengths is not None:  # the first epoch's count stands for all
@@ -90,6 +91,8 @@ class Batches(Epochs):
             self.feed = feed
             if team.size > 1 and len(set(team.share(feed.samples.fingerprint()))) > 1:
                 raise DataError(_OTHER_BATCHES)
+            if not number:
+                stepper.trainer(feed).check_batch_size(feed.samples.rows)
             if number >= done:
                 yield from stepper.one_batch(stepper.checked(feed))
         if any(team.share(None)):

@@ -100,9 +100,9 @@ class Fit:
         """Whether a callback on any rank asks to stop."""
         answers = [callback(self.model, self.history) for callback in self.callbacks]
         if self.callbacks:
-            self.source.feed.samples.forget()
+            self.stepper.checked(self.source.feed).samples.forget()
         if not self.team.alone:
-            self._agree({"the frozen weights": sorted(self.model.frozen)})
+            self._agree(self._changeable())
         return any(self.team.share(any(answer is True or answer is np.True_ for answer in answers)))
 
     def _scores(self, feed: Feed, tallies: Sequence[np.ndarray]) -> dict[str, float]:
@@ -144,8 +144,7 @@ class Fit:
         model, team = self.model, self.team
         self.settings = self.source.settings() | {
             "the network's checksum": network_checksum(model),
-            "the frozen weights": sorted(model.frozen),
-            "the optimiser": " ".join(getattr(part, "__name__", str(part)) for part in self.optimizer.kind),
+            **self._changeable(),
             "seed": model.engine.seed,
             "window": self.stepper.window,
             "patience": self.patience,
@@ -157,6 +156,11 @@ class Fit:
             self._take_up(state)
         except (LookupError, TypeError, ValueError) as error:
             raise FormatError(f"{self.checkpoint.path} is damaged ({type(error).__name__}: {error})") from None
+
+    def _changeable(self) -> dict[str, Any]:
+        """The settings that a callback may change."""
+        kind = " ".join(getattr(part, "__name__", str(part)) for part in self.optimizer.kind)
+        return {"the frozen weights": sorted(self.model.frozen), "the optimiser": kind}
 
     def _agree(self, settings: dict[str, Any]) -> None:
         """Ranks that differed would wait for each other for ever, or end with different weights."""
@@ -189,10 +193,13 @@ class Fit:
 
     def _state(self) -> RunState:
         model, place, tallies = self.model, self.stepper.place, self.stepper.tallies
+        model.moments.hand_to(self.optimizer)  # a callback may have used another
         moments = model.moments.state()
         notes = {
             "settings": self.settings,
             "counters": [model.steps, model.epochs, self.optimizer.steps, self.first_step, moments.age, *place[:2]],
+            "latest": self._changeable(),
+            "options": self.optimizer.options,
             "missed": moments.missed,
             "rates": [self.first_rate, self._rate()],
             "history": self.history,
@@ -223,6 +230,10 @@ class Fit:
         if [x.ndim for x in tallies] != [2] * bool(batches or start):
             raise ValueError("its losses do not fit its place in the epoch")
 
+        self.settings, options = notes["settings"], dict(notes.get("options", optimizer.options))
+        for name in optimizer.option_names:
+            setattr(optimizer, name, options[name])
+        model.frozen = set(notes.get("latest", self.settings)["the frozen weights"]) & set(model.params)
         model.params.update({name: arrays["weights"][name] for name in model.params})
         model.moments.restore(MomentState(arrays["moments"], age, missed))
         model.steps, model.epochs, optimizer.steps, self.first_step = steps, epochs, optimizer_steps, first_step

@@ -79,9 +79,11 @@ class SharedTrainer(Trainer):
         results = rewrite([*kept, *sums, *gradients, *self.carried.after], known=dict(updates))
         return self.computed(results[len(kept) :], updates | dict(zip(statistics, results)))
 
-    def own(self, capacity: Capacity) -> Capacity:
-        if 1 < capacity.batch < (fewest := self.fewest_rows * self.ranks.size):
+    def check_batch_size(self, rows: int) -> None:
+        if 1 < rows < (fewest := self.fewest_rows * self.ranks.size):
             raise GlassnetError(f"batch norm needs two rows on each rank, so a batch_size of {fewest} at least")
+
+    def own(self, capacity: Capacity) -> Capacity:
         return capacity._replace(batch=-(-capacity.batch // self.ranks.size))
 
     def snapshot(self, capacity: Capacity) -> Callable[[], None]:

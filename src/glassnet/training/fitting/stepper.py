@@ -187,9 +187,11 @@ class Stepper:
             within = Place(place.batches, next_window, of_one_step(trainer.carried.after, states))
             self.place = within if next_window else Place(place.batches + count)
             self.undo.append(Call(replay, count, self._version()))
-        except (KeyboardInterrupt, DataError):
+        except (KeyboardInterrupt, DataError) as error:
             replay(0)
             self.place, self.tallies = place, self.tallies[:calls]
+            if isinstance(error, DataError) and self.team.alone:  # a bad index, perhaps from spoilt weights
+                self.check_weights(samples)
             raise
         if not np.isfinite(tallies).all():
             bad = int(np.isfinite(tallies).all(0).argmin())

@@ -68,7 +68,7 @@ class Ranks(Team):
             model.use(threads=max(1, allowance() // neighbours))
 
     def share(self, value: T) -> list[T]:
-        own, self.interrupted = (KeyboardInterrupt, "Ctrl-C") if self.interrupted else None, False
+        own = (KeyboardInterrupt, "Ctrl-C") if self.interrupted and not self.failed else None
         problems, values = zip(*self.comm.allgather((own, value)))
         for rank, problem in enumerate(problems):
             if problem:

@@ -78,6 +78,9 @@ class Trainer:
     def computed(self, outputs: Sequence[Node], updates: dict[Node, Node]) -> Computation:
         return Computation(self.engine, self.context, outputs, updates, gather(self.lengths, self.order))
 
+    def check_batch_size(self, rows: int) -> None:
+        """Any will do for one process."""
+
     def snapshot(self, capacity: Capacity) -> Callable[[], None]:
         return self.computation.executable(*capacity).snapshot()
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Container
 
-from glassnet.graph.loop import scan
 from glassnet.graph.node import Node, dependents, topological
 from glassnet.graph.operator import Lowering, lower
-from glassnet.graph.program import combines, combines_rows
+from glassnet.graph.program import combines, combines_rows, everything
 from glassnet.graph.sizes import Dim, has_batch, has_time
 from glassnet.training.objective import ACTIVATIONS, Objective
 
@@ -27,13 +26,15 @@ def is_separable(objective: Objective, ragged: bool) -> bool:
 
 
 def mixer(objective: Objective) -> Node | None:
-    """An operator through which one row's values depend on other rows, batch norm apart."""
-    with Lowering().active():  # as in prediction, where batch norm takes no statistics
+    """An operator through which one row's values depend on other rows in training, batch norm apart."""
+    with Lowering(training=True).active():
         nodes = topological(lower(objective.costs))
-    for pool in (node for node in nodes if combines(node)):
-        if any(_spans(node, has_batch) for node in dependents(nodes, [pool])):
-            return pool.source
-    return next((x.source for x in nodes if x.op is scan and combines_rows(x.attrs["body"].outputs)), None)
+    for node in everything(nodes):
+        if combines(node) and node.source.op.name != "batch_norm":
+            in_loop = node not in nodes
+            if in_loop or any(_spans(later, has_batch) for later in dependents(nodes, [node])):
+                return node.source
+    return None
 
 
 def _terms(cost: Node, from_data: Container[Node]) -> set[Node]:
