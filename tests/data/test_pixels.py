@@ -250,10 +250,47 @@ def test_parts_are_never_classes(tmp_path, parts):
         read(tmp_path)
 
 
-def test_a_class_may_be_called_train(tmp_path):
-    for name in ("car", "train"):
+@pytest.mark.parametrize(
+    ("classes", "files"),
+    [
+        ("car train", ""),
+        ("bus train", "validation_notes.txt"),
+        ("cat dog", "train.txt val.txt"),
+        ("receipt train_ticket valid_passport", ""),
+        ("train_ticket valid_passport", ""),
+        ("boots test_tubes training_shoes", ""),
+    ],
+)
+def test_a_class_may_be_called_like_a_part(tmp_path, classes, files):
+    for name in classes.split():
         grey(tmp_path / name / "0.png", 0)
-    assert load(tmp_path).schema.classes == ["car", "train"]
+    for name in files.split():
+        (tmp_path / name).write_text("cat/0.png")
+    assert load(tmp_path).schema.classes == classes.split()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "target", "expected"),
+    [
+        ("{}.png", "w,h\n1,7.5\n2,2.5\n0,1.5", None, [[1, 7.5], [2, 2.5], [0, 1.5]]),
+        ("{}.png", "col,row\n1.5,1\n2,1\n0,2", None, [[1.5, 1], [2, 1], [0, 2]]),
+        ("{}.png", "id,label\n1,5\n2,3\n3,5", None, [5, 3, 5]),
+        ("img_{}.png", ",label\n0,5\n1,3\n2,5", None, [5, 3, 5]),
+        ("img_{}.png", "id,label\n1,5\n2,3\n3,5", None, [5, 3, 5]),
+        ("img_{}.png", "label,note\n5,dim\n3,torn\n5,fine", "label", [5, 3, 5]),
+        ("img_{}.png", "file,label\nIMG_1.PNG,3\nIMG_0.PNG,5\nIMG_2.PNG,5", None, [5, 3, 5]),
+    ],
+)
+def test_only_a_column_of_names_orders_a_labels_file(tmp_path, file, content, target, expected):
+    for number in range(3):
+        grey(tmp_path / "images" / file.format(number), number)
+    (tmp_path / "labels.csv").write_text(content)
+    assert read(tmp_path / "images", tmp_path / "labels.csv", target=target)[1].tolist() == expected
+
+
+def test_a_test_part_may_have_longer_sequences(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=-np.ones((4, 10, 2)), x_test=-np.ones((3, 20, 2)))
+    assert read(tmp_path / "a.npz", split="test")[0].shape == (3, 20, 2)
 
 
 def test_the_test_part_of_an_npz_has_the_training_parts_classes_and_means(tmp_path):

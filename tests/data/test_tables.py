@@ -282,6 +282,16 @@ def test_no_line_within_a_quoted_cell_is_an_empty_row_or_a_comment(write, odd, q
         assert found == [" ".join(text.split()) for text in texts]
 
 
+@pytest.mark.parametrize(("second", "line"), [('5" disk', 4), ('"worse', 2)])
+def test_another_stray_quote_hides_no_open_one(write, second, line):
+    with pytest.raises(DataError, match=f"line {line}: a quote is left open"):
+        read(write(f'a,label,note\n1,p,{second}\n2,q,ok\n3,p,"bad\n4,q,ok\n'), ignore="note")
+
+
+def test_a_header_may_name_short_peptides_beside_a_number(write):
+    assert len(read(write("peptide,2024\nACDK,1\nMKLV,0\nWWYK,1\nMKAV,0\n"))[0]) == 4
+
+
 def test_a_quoted_separator_makes_no_comments_of_a_single_columns_rows(write):
     assert len(read(write('text\n"good, or fair"\n#blessed\nbad\n'), sequence="text", target=[])[0]) == 3
 
@@ -292,6 +302,20 @@ class TestATestPart:
         write("a,town,label\n2,Oslo,dog\n,Voss,fox\n", "test.csv")
         x, y = read(tmp_path, split="test", impute=True, categorical="town")
         assert (x.tolist(), y.tolist()) == ([[0, 1, 0, 2], [0, 0, 1, 3]], [1, 2])
+
+    @pytest.mark.parametrize(
+        ("test", "options", "expected"),
+        [
+            ("a,b,y\n1,2,4\n2,3,3.5\n", {}, [[4], [3.5]]),
+            ("a,b\n1,2\n2,3\n", {"target": []}, None),
+            ("a,b,note,y\n1,2,u,3\n2,3,u,5\n", {"ignore": "note"}, [3, 5]),
+        ],
+    )
+    def test_needs_only_the_training_parts_inputs(self, write, tmp_path, test, options, expected):
+        write("a,b,y\n0.5,,3\n1.5,1,5\n2.5,2,3\n3.5,7,5\n", "train.csv")
+        write(test, "test.csv")
+        x, y = read(tmp_path, split="test", **options)
+        assert (x.tolist(), y if y is None else y.tolist()) == ([[1, 2], [2, 3]], expected)
 
     def test_keeps_integer_labels_that_the_training_part_lacks(self, write, tmp_path):
         write("a,y\n0.5,3\n1.5,5\n2.5,3\n3.5,5\n", "train.csv")

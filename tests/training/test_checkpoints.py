@@ -163,6 +163,9 @@ def test_a_checkpoint_of_version_1_resumes(path):
     path.write_bytes(Path(__file__).with_name("checkpoint_version_1.safetensors").read_bytes())
     resumed, unbroken = classifier(0.3), classifier(0.3)
     options = {"epochs": 4, "batch_size": 16, "validation": points(9, 1), "verbose": False}
+    scaled = gn.Model(resumed.inputs, resumed.outputs[0] * 2, loss="cross_entropy")
+    with pytest.raises(gn.GlassnetError, match="other constants"):
+        scaled.fit(X, Y, checkpoint=path, resume=True, **options)
     history = resumed.fit(X, Y, checkpoint=path, resume=True, callbacks=[lambda m, _: m.epochs < 3], **options)
     assert history["loss"] == pytest.approx(unbroken.fit(X, Y, **options)["loss"], rel=1e-5)
     assert_same_weights(resumed, unbroken, 1e-6)

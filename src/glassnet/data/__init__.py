@@ -1,12 +1,12 @@
 """Reading tables, images, sequences, text and data sets into arrays."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
-from glassnet.data.readers import Source, has_parts, read_table
+from glassnet.data.parts import load_test_part
+from glassnet.data.readers import Source, has_parts
 from glassnet.data.samples import Dataset, Inputs, load
 from glassnet.data.schema import Options, Schema, Task
 from glassnet.errors import DataError
@@ -64,7 +64,7 @@ def read(
         schema = _schema_of(like)
         samples = load(source, targets, options, schema)
         return samples.inputs, samples.targets if schema.task else samples.labels_as_written()
-    samples = (_load_test_part if split == "test" and has_parts(source) else load)(source, targets, options)
+    samples = (load_test_part if split == "test" and has_parts(source) else load)(source, targets, options)
     return samples.inputs, samples.labels_as_written()
 
 
@@ -73,19 +73,6 @@ def _schema_of(model: Any) -> Schema:
     if not schema.kind:
         raise DataError(f"like= takes a model that `glassnet train` made, and {model!r:.80} is none; leave it out")
     return schema
-
-
-def _load_test_part(source: Source, targets: Source | None, options: Options) -> Dataset:
-    """Encoded as the training part is, so that a column or a class number means the same in both."""
-    training = replace(options, split="train")
-    if targets is None or has_parts(targets):
-        schema = load(source, targets, training).schema_to_keep()
-    else:  # the file holds the test part's targets only; the training part has its own if it has more columns
-        first, second = (len(read_table(source, part, Schema()).columns) for part in (training, options))
-        schema = load(source, None, training if first > second else replace(training, target=[])).schema_to_keep()
-    if schema.numbered:  # integer labels keep their values, so the training part need not have them all
-        schema, options = replace(schema, task=None, classes=[]), replace(options, task="classes")
-    return load(source, targets, replace(options, digits=bool(options.digits)), schema)
 
 
 def _names(names: Names) -> list[str]:

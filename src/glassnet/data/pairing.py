@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from glassnet.data.readers import IMAGE_SUFFIXES, Source, read_table
 from glassnet.data.roles import row_identifiers
 from glassnet.data.schema import Options, Schema
-from glassnet.data.table import TARGET_NAME, Column, Table, clean, numbered_rows
+from glassnet.data.table import ROW_NAME, TARGET_NAME, Column, Table, clean, numbered_rows
 from glassnet.errors import DataError
 
+_FILE_TITLE = re.compile(r"file|image|img|path|photo|picture|frame|name", re.IGNORECASE)
 Order = list[int] | None  # for each input, its row in the file of targets; None pairs them by position
 
 
@@ -48,7 +49,8 @@ def _order_of_rows(table: Table, names: list[str] | None, row_names: list[str] |
 
 
 def _order_of_images(table: Table, names: list[str] | None, images: Table, find: Callable[[str], int | None]) -> Order:
-    if not names:
+    counts = names in [[str(row + start) for row in range(len(table))] for start in (0, 1)]
+    if not names or (counts and None in map(find, names)):
         if list(images.image_paths) != sorted(images.image_paths, key=_by_numbers):
             raise DataError(
                 f"{table.source}: names no images, and those of {images.source} have no one order, as 10 may come "
@@ -72,8 +74,18 @@ def _columns_of_files(table: Table, chosen: list[Column], find: Callable[[str], 
     if table.row_names or len(table.columns) == 1 or not others:
         return []
     found = {column: len(set(map(find, column.distinct[0])) - {None}) for column in others}
-    naming = [c for c in others if 2 * found[c] > len(table) or (c.holds_words and len(c.distinct[0]) == len(table))]
-    return sorted(naming, key=lambda c: (not found[c], not c.holds_words, not c.name, -found[c]))[:1]
+
+    def may_name(column: Column) -> bool:
+        """Numbers that fit the files may be coordinates, and words that fit none may be notes."""
+        cells, titled = column.distinct[0], _FILE_TITLE.search(column.name) or ROW_NAME.fullmatch(column.name)
+        if not column.holds_words:
+            if titled and column is table.columns[0]:
+                return 2 * found[column] > len(table)
+            return bool(titled or not table.has_header) and found[column] == len(table)
+        like_files = titled or PurePosixPath(cells[0]).suffix.lower() in IMAGE_SUFFIXES
+        return 2 * found[column] > len(table) or bool(like_files and len(cells) == len(table))
+
+    return sorted(filter(may_name, others), key=lambda c: (not found[c], not c.holds_words, not c.name, -found[c]))[:1]
 
 
 def _image_finder(paths: Sequence[str]) -> Callable[[str], int | None]:
@@ -100,7 +112,7 @@ def _spellings(path: str) -> tuple[str, ...]:
     suffix = PurePosixPath(path).suffix
     bare = path.removesuffix(suffix) if suffix.lower() in IMAGE_SUFFIXES else path
     name, stem = path.rpartition("/")[2], bare.rpartition("/")[2]
-    return path, bare, name, stem, re.sub(r"^0+(?=\d+$)", "", stem)
+    return path, bare, name, stem, re.sub(r"^0+(?=\d+$)", "", stem.casefold())
 
 
 def _by_numbers(path: str) -> list[str]:

@@ -47,18 +47,29 @@ def has_parts(source: Source) -> bool:
 def _find_parts(folder: Path) -> dict[str, Path]:
     """Entries such as train/ and mnist_test.csv. A validation part serves where there is no test part."""
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
-    train, test, validation = (
-        [entry for entry in entries if words & set(re.split(r"[\W_]", entry.name.lower()))] for words in _PART_WORDS
-    )
+    words = {entry: set(re.split(r"[\W_]", entry.name.lower())) for entry in entries}
+    train, test, validation = ([entry for entry in entries if part & words[entry]] for part in _PART_WORDS)
+    folders = {entry for entry in entries if entry.is_dir()}
+    has_others = not folders <= {*train, *test, *validation}
     # Beside train/, a train.txt or train.csv only lists or labels it.
     first, second = ([entry for entry in part if entry.is_dir()] or part for part in (train, test or validation))
     if len(first) == len(second) == 1 and first != second:
-        return {"train": first[0], "test": second[0]}
-    folders = {entry for entry in entries if entry.is_dir()}
-    if folders <= {*train, *test, *validation} and any(entry.name.lower() in _PART_WORDS[0] for entry in folders):
+        # Classes may have such words in their names too, as train_ticket/ and test_tubes/ have.
+        named_alike = (words[first[0]] ^ words[second[0]]) <= set().union(*_PART_WORDS)
+        if test:
+            are_parts = named_alike or not has_others or any(x.is_file() or _holds_folders(x) for x in first + second)
+        else:
+            are_parts = named_alike and (not has_others or _holds_folders(first[0]))
+        if are_parts:
+            return {"train": first[0], "test": second[0]}
+    if not has_others and any(entry.name.lower() in _PART_WORDS[0] for entry in folders):
         names = listing(sorted(entry.name for entry in folders))
         raise DataError(f"{folder}: expected one training and one test part, found {names}; name the part's folder")
     return {}
+
+
+def _holds_folders(path: Path) -> bool:
+    return path.is_dir() and any(entry.is_dir() for entry in path.iterdir())
 
 
 def _read_file(path: Path, options: Options, schema: Schema) -> Table:

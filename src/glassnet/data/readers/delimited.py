@@ -31,26 +31,34 @@ def read_delimited(content: bytes, source: str, options: Options, schema: Schema
         if separator == " ":
             content, separator = b"\n".join(b",".join(line.split()) for line in content.splitlines()), ","
         content = _blank_out_empty_rows(content, separator)
-        _check_quotes_close(content, separator, source)
-        layout = find_layout(content, separator, source, options, schema)
-        knd = knd or (separator == "\t" and bool(layout.header and re.match(r"#\S", layout.header[0])))
-        return _read_rows(content, source, layout, knd)
+        try:
+            layout = find_layout(content, separator, source, options, schema)
+            knd = knd or (separator == "\t" and bool(layout.header and re.match(r"#\S", layout.header[0])))
+            table = _read_rows(content, source, layout, knd)
+        except DataError:
+            _check_quotes_close(content, separator, source)
+            raise
+        if b'"' in content and layout.lines_before_rows + len(table) <= content.count(b"\n", 0, -1):  # rows < lines
+            _check_quotes_close(content, separator, source)
+        return table
     except csv.Error as error:
         raise DataError(f"{source}: expected a table, but a quote may be left open ({error})") from None
 
 
 def _quoted_cell(separator: str) -> bytes:
     """A pattern for it, closed or not. A quote opens a cell only at the cell's start, and `""` stays inside."""
-    return rb'"(?<![^\r\n%s]")(?:[^"]++|"")*+(?P<closing>"?)' % re.escape(separator.encode())
+    return rb'"(?<![^\r\n%s]")(?:[^"]++|"")*+"?' % re.escape(separator.encode())
 
 
 def _check_quotes_close(content: bytes, separator: str, source: str) -> None:
-    """The engine would take the rest of the file for one cell."""
-    if b'"' in content and content.count(b'"') % 2:
-        for cell in re.finditer(_quoted_cell(separator), content):
-            if not cell["closing"]:
-                line = content.count(b"\n", 0, cell.start()) + 1
-                raise DataError(f"{source}, line {line}: a quote is left open; close or remove it")
+    """The engine would take all up to the next quote for one cell. One that spans lines must end with its quote."""
+    if b'"' in content:
+        edge = rb"\r\n%s" % re.escape(separator.encode())
+        cell = rb'"(?:[^"\n]++|"")*+"|"(?:[^"]++|"")*+"(?= *+(?:[%s]|\Z))' % edge
+        sound = re.match(rb'(?:[^"]++|(?<=[^%s])"|%s)*+' % (edge, cell), content)
+        if sound and sound.end() < len(content):
+            line = content.count(b"\n", 0, sound.end()) + 1
+            raise DataError(f"{source}, line {line}: a quote is left open; close or remove it")
 
 
 def _blank_out_empty_rows(content: bytes, separator: str) -> bytes:

@@ -52,7 +52,9 @@ class _Clues:
         if cell.casefold() in self.names:
             return True
         if SEQUENCE_NAME.fullmatch(cell):
-            return not below or _mostly(below, lambda other: _is_sequence(other) or _is_protein(other))
+            return len(set(below)) == len(below) or _mostly(
+                below, lambda other: _is_sequence(other) or _is_protein(other)
+            )
         return bool(TARGET_NAME.fullmatch(cell)) and (_mostly(below, _is_number) or not self._recurs(cell))
 
     def _recurs(self, cell: str) -> bool:

@@ -52,7 +52,7 @@ class Checkpoint:
         metadata[PREFIX] = json.dumps({"version": VERSION, **state.notes})
         write_atomically(self.path, safetensors.numpy.save(tensors, metadata))
 
-    def read(self, settings: Mapping[str, Any]) -> RunState | None:
+    def read(self, model: Model, settings: Mapping[str, Any]) -> RunState | None:
         """The state to go on from, if there is one. A file that cannot be written is reported before any work."""
         if not self.path:
             return None
@@ -71,6 +71,8 @@ class Checkpoint:
             raise FormatError(f"{self.path} is not a whole checkpoint; name another file, or delete it") from None
         if version == 1:
             saved |= {key: settings[key] for key in CHECKSUMS if key in settings}
+            if _constants(tensors) != _constants(read_tensors(bytes(model))[0]):
+                saved["the network's checksum"] = "that of other constants"
         elif version != VERSION:
             raise FormatError(f"{self.path} has version {version}, and this glassnet reads {VERSION}; upgrade")
         # A call may bring the very objects that the run's callbacks have changed.
@@ -98,6 +100,10 @@ def differing(expected: Mapping[str, Any], got: Mapping[str, Any]) -> str | None
         if expected.get(key) != got.get(key):
             return f"expected {key} to be {expected.get(key)}, got {got.get(key)}"
     return None
+
+
+def _constants(tensors: Mapping[str, np.ndarray]) -> list[bytes]:
+    return sorted(array.tobytes() for array in _within(tensors, "__constant__").values())
 
 
 def _within(tensors: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -150,7 +150,7 @@ class Fit:
             "patience": self.patience,
         }
         self._agree(self.settings | {"checkpoint": bool(self.checkpoint.path), "epochs": epochs})
-        state = team.first(None if team.rank else self.checkpoint.read(self.settings) or self._state())
+        state = team.first(None if team.rank else self.checkpoint.read(model, self.settings) or self._state())
         assert state
         try:
             self._take_up(state)
