@@ -44,7 +44,7 @@ def interrupt_after(monkeypatch, calls, signal_type=KeyboardInterrupt):
             raise signal_type
         return results
 
-    monkeypatch.setattr(trainer.Trainer, "call_seconds", 0)
+    monkeypatch.setattr(trainer.Trainer, "call_seconds", lambda *_: 0)
     monkeypatch.setattr(trainer.Trainer, "run", interrupted)
 
 

@@ -52,7 +52,7 @@ def test_the_seed_decides_the_bits_however_steps_are_split_into_calls(monkeypatc
         return model, model.fit(*points(200), epochs=2, batch_size=8, verbose=False)
 
     first, history = trained(1)
-    monkeypatch.setattr(trainer.Trainer, "call_seconds", 0)
+    monkeypatch.setattr(trainer.Trainer, "call_seconds", lambda *_: 0)
     second, again = trained(1)
     assert_same_weights(first, second)
     assert history == again != trained(2)[1]

@@ -18,6 +18,8 @@ GPU_OPERATIONS = 10**9  # in a step; a smaller one takes a CPU only a few millis
 
 
 class Executable(Protocol):
+    call_seconds: float  # how long a call should last: Ctrl-C, progress and snapshots wait for its end
+
     def run(
         self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()
     ) -> Sequence[np.ndarray]:

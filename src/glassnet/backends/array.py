@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from glassnet.backends.work import CALL_SECONDS
 from glassnet.errors import DataError
 from glassnet.graph.body import Body
 from glassnet.graph.cell import Cell
@@ -202,6 +203,8 @@ def check_inputs(checks: Sequence[Node], given: Mapping[Node, np.ndarray], batch
 
 class ArrayExecutable:
     """Runs a program step by step in the interpreter."""
+
+    call_seconds = CALL_SECONDS
 
     def __init__(self, program: Program, batch: int, precision: str = FLOAT) -> None:
         self.program, self.batch, self.precision = program, batch, precision

@@ -18,6 +18,7 @@ class Watching:
 
     def __init__(self, executable: "Executable", checks: Sequence[Node]) -> None:
         self.executable, self.checks, self.snapshot = executable, checks, executable.snapshot
+        self.call_seconds = executable.call_seconds
 
     def run(
         self, arrays: tuple[np.ndarray, ...], rows: int = 1, time: int = 1, into: Sequence[np.ndarray] = ()

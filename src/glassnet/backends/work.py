@@ -9,6 +9,8 @@ from glassnet.graph.node import Node, topological
 from glassnet.graph.reductions import contract, lost_dims
 from glassnet.graph.sizes import concrete, resolve
 
+CALL_SECONDS = 0.04  # on a processor, where a pause between calls costs little
+
 
 def operations(nodes: Sequence[Node], batch: int, time: int, pointwise: int = 1) -> int:
     """Floating-point operations, of which each one outside a contraction counts `pointwise` times."""

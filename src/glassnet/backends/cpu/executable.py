@@ -17,6 +17,7 @@ from glassnet.backends.cpu.plan.costs import MUSTER
 from glassnet.backends.cpu.statements import Kernel, kernels
 from glassnet.backends.cpu.target import Target
 from glassnet.backends.cpu.threads import default_threads, pool
+from glassnet.backends.work import CALL_SECONDS
 from glassnet.graph.cell import Cell
 from glassnet.graph.node import Node
 from glassnet.graph.program import Program, by_rows
@@ -29,6 +30,8 @@ POISON, GAP = 0xFF, 256  # as a float, NaN
 
 
 class CpuExecutable:
+    call_seconds = CALL_SECONDS
+
     def __init__(
         self,
         program: Program,

@@ -25,6 +25,8 @@ LOOP = 64  # steps of training in one dispatch
 class JaxExecutable:
     """XLA compiles for exact shapes, so rows and lengths are padded to a power of two where no result can tell."""
 
+    call_seconds = 0.1  # the device idles for a millisecond between calls
+
     def __init__(self, program: Program, batch: int, ragged: bool = False) -> None:
         nodes, count = channels_last([*program.outputs, *program.updates.values()]), len(program.outputs)
         program = Program(program.inputs, tuple(nodes[:count]), dict(zip(program.updates, nodes[count:])))

@@ -46,8 +46,6 @@ class SharedTrainer(Trainer):
     Two programs would have to hand the weights to each other at every step, through two changes of layout.
     """
 
-    call_seconds = 0.5  # each step is a native call of its own, and every pause costs a further one
-
     def __init__(self, model: Model, feed: Feed, optimizer: Optimizer, windowed: bool, ranks: Ranks) -> None:
         for node in topological(feed.objective.costs):
             if node.op.name in ("sum", "max") and _has_batch(node.inputs[0]) and not _has_batch(node):
@@ -85,6 +83,9 @@ class SharedTrainer(Trainer):
 
     def own(self, capacity: Capacity) -> Capacity:
         return capacity._replace(batch=-(-capacity.batch // self.ranks.size))
+
+    def call_seconds(self, capacity: Capacity) -> float:
+        return 0.5  # each step is a native call of its own, and every pause costs a further one
 
     def snapshot(self, capacity: Capacity) -> Callable[[], None]:
         return super().snapshot(self.own(capacity))

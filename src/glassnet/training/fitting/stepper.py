@@ -103,7 +103,7 @@ class Stepper:
         self._last = trainer, capacity
         while len(order):
             # Sequences of unequal length go one batch a call, so that each is padded to its own longest.
-            fitting = int(trainer.call_seconds / (trainer.row_seconds.get(capacity, 1.0) * batch_size))
+            fitting = int(trainer.call_seconds(capacity) / (trainer.row_seconds.get(capacity, 1.0) * batch_size))
             count = 1 if capacity.ragged or self.window else max(1, min(fitting, self.pause()))
             end = self.team.share(count)[0] * batch_size
             rows, order = order[:end], order[end:]

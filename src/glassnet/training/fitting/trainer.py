@@ -34,8 +34,6 @@ class Capacity(NamedTuple):
 class Trainer:
     """With `windowed`, the states of the recurrent layers are further inputs, and outputs after the tallies."""
 
-    call_seconds = 0.04  # Ctrl-C, progress and snapshots wait for a native call to end
-
     def __init__(self, model: Model, feed: Feed, optimizer: Optimizer, windowed: bool) -> None:
         weights, objective = model.trainable, feed.objective
         if not weights:
@@ -80,6 +78,9 @@ class Trainer:
 
     def check_batch_size(self, rows: int) -> None:
         """Any will do for one process."""
+
+    def call_seconds(self, capacity: Capacity) -> float:
+        return self.computation.executable(*capacity).call_seconds
 
     def snapshot(self, capacity: Capacity) -> Callable[[], None]:
         return self.computation.executable(*capacity).snapshot()
