@@ -71,7 +71,7 @@ def _read_test(model: gn.Model, source: str, targets: str | None, options: Optio
     """A plain table plainly has no test part. Of a folder or a .npz, a user may believe that it has."""
     test, path = read_for(model, source, targets, replace(options, split="test")), Path(source).expanduser()
     may_have_parts = path.is_dir() or format_suffix(path) == ".npz"
-    if may_have_parts and not has_parts(path) and Path(test.source).resolve() == Path(training.source).resolve():
+    if may_have_parts and Path(test.source).resolve() == Path(training.source).resolve() and not has_parts(path):
         raise DataError(
             f"--test: {source} has no test part, so its scores would be those of the training rows; "
             "give other data, or hold rows back with --validation"

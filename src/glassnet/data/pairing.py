@@ -1,5 +1,6 @@
 """A second file of targets, with its rows in the order of the inputs."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -97,6 +98,7 @@ def _image_finder(paths: Sequence[str]) -> Callable[[str], int | None]:
             images[spelling] = None if spelling in images else image
         known = images | known
 
+    @functools.cache  # choosing the column and ordering the rows ask for the same cells
     def find(cell: str) -> int | None:
         parts = cell.replace("\\", "/").split("/")  # its path may start above the folder
         tails = [_spellings("/".join(parts[start:])) for start in range(len(parts))]

@@ -70,9 +70,11 @@ def _blank_out_empty_rows(content: bytes, separator: str) -> bytes:
     empty = rb'(?:(?:[ \t%s]|"[ \t]*"(?!"))++%s)(?=[\r\n]|\Z)' % (mark, comment)
     if first := re.match(empty, content):
         content = content[first.end() :]
-    if b'"' in content and re.search(rb"\n" + empty, content):  # only then is it worth stepping over each quoted cell
-        return re.sub(rb"(?P<cell>%s)|(?P<end>\n)%s" % (quoted, empty), rb"\g<cell>\g<end>", content)
-    return re.sub(rb"\n" + empty, b"\n", content)
+    if b'"' not in content:
+        return re.sub(rb"\n" + empty, b"\n", content)
+    if not re.search(rb"\n" + empty, content):  # which spares stepping over each quoted cell
+        return content
+    return re.sub(rb"(?P<cell>%s)|(?P<end>\n)%s" % (quoted, empty), rb"\g<cell>\g<end>", content)
 
 
 def _read_rows(content: bytes, source: str, layout: Layout, knd: bool) -> Table:
