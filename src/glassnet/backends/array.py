@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -224,7 +223,7 @@ class ArrayExecutable:
                 cell.value = value
             steps.append(values[: len(program.outputs)])
         joins: Any = [np.concatenate if by_rows(x) else np.stack for x in program.outputs]
-        return [join(values, out=out) for join, values, out in zip_longest(joins, zip(*steps), into)]
+        return [join(values, out=out) for join, values, out in itertools.zip_longest(joins, zip(*steps), into)]
 
     def snapshot(self) -> Callable[[], None]:
         saved = {cell: cell.value for cell in self.program.updates}

@@ -170,7 +170,7 @@ def _autoencoder(samples: Dataset, scaling: Scaling, variational: bool, seed: in
         raise ShapeError(f"an autoencoder takes numbers or images, but {samples.source} holds {schema.kind}")
     x, scaled = _input(samples, scaling)
     flat = gn.flatten(scaled)
-    width = math.prod(size or 1 for size in schema.shape)
+    width = schema.size
     flat_result, penalty = (_variational if variational else _tied)(flat, width)
     result = gn.reshape(flat_result, (-1, *schema.shape))
     if schema.kind == "pixels":

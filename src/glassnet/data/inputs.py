@@ -90,7 +90,7 @@ def _usual_row(schema: Schema) -> list[float]:
     row: list[float] = []
     for name, usual in schema.usual.items():
         row += [word == usual for word in schema.categories[name]] if name in schema.categories else [float(usual)]
-    return row if len(row) == math.prod(size or 1 for size in schema.shape) else []
+    return row if len(row) == schema.size else []
 
 
 def _are_pixels(first: np.ndarray) -> bool:

@@ -1,6 +1,5 @@
 """Which of a table's columns are inputs, which are targets, and which only name the rows."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -113,7 +112,7 @@ def _infer(table: Table, options: Options, schema: Schema) -> Roles:
         free = _without(free, targets)
 
     sequence = _find_sequences(free, table, options, schema)
-    width = 1 if sequence else math.prod(size or 1 for size in schema.shape) if schema.shape else None
+    width = 1 if sequence else schema.size if schema.shape else None
     categorical = [table.find(name) for name in options.categorical]
     names = row_identifiers(table, _without(free, [*categorical, *([sequence] if sequence else [])]))
     if not names and not table.has_header and len(free) + len(targets) == PIXELS + 2:

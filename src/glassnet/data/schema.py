@@ -56,6 +56,11 @@ class Schema:
         return [name + suffix for name in self.columns for suffix in suffixes.get(name, [""])]
 
     @property
+    def size(self) -> int:
+        """The values in one sample, or in one step where their number is free."""
+        return math.prod(size or 1 for size in self.shape)
+
+    @property
     def numbered(self) -> bool:
         """Whether the classes' names are integers from one column."""
         return len(self.targets) == 1 and bool(self.classes) and all(_INTEGER.fullmatch(name) for name in self.classes)
@@ -81,8 +86,7 @@ class Schema:
         for name, mean in schema.usual.items():
             if name not in schema.categories and (isinstance(mean, str) or not abs(mean) <= _LARGEST_FLOAT):
                 raise FormatError(f"the model's metadata has a damaged mean for {name!r:.60}")
-        values = math.prod(size or 1 for size in schema.shape)
-        if len(schema.means) not in (0, values) or not all(abs(mean) <= _LARGEST_FLOAT for mean in schema.means):
+        if len(schema.means) not in (0, schema.size) or not all(abs(mean) <= _LARGEST_FLOAT for mean in schema.means):
             raise FormatError("the model's metadata has damaged means")
         return schema
 

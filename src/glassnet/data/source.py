@@ -17,6 +17,11 @@ def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
 
+def entries_of(folder: Path) -> list[Path]:
+    """In order, and without what operating systems leave behind."""
+    return [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
+
+
 def format_suffix(path: Path) -> str:
     """The suffix that tells the format: ".csv" for "a.CSV.gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glassnet.data.readers import arrays, datasets, fasta
 from glassnet.data.schema import Options, Schema
-from glassnet.data.source import STANDARD_INPUT, format_suffix, name_of, read_bytes
+from glassnet.data.source import STANDARD_INPUT, entries_of, format_suffix, name_of, read_bytes
 from glassnet.data.table import Table, listing
 from glassnet.errors import DataError
 
@@ -46,7 +46,7 @@ def has_parts(source: Source) -> bool:
 
 def _find_parts(folder: Path) -> dict[str, Path]:
     """Entries such as train/ and mnist_test.csv. A validation part serves where there is no test part."""
-    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
+    entries = entries_of(folder)
     words = {entry: set(re.split(r"[\W_]", entry.name.lower())) for entry in entries}
     train, test, validation = ([entry for entry in entries if part & words[entry]] for part in _PART_WORDS)
     folders = {entry for entry in entries if entry.is_dir()}

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 from glassnet.data import digits
 from glassnet.data.inputs import are_bytes
 from glassnet.data.schema import Options, Schema
-from glassnet.data.source import check_values
+from glassnet.data.source import check_values, entries_of
 from glassnet.data.table import Column, Table, listing
 from glassnet.errors import DataError
 
@@ -44,9 +44,7 @@ def read_image_folder(folder: Path, options: Options, schema: Schema) -> Table:
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
     """Every file that should be an image, so that one that is not gets an error, not silence."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
+    for path in entries_of(folder):
         if path.is_dir() and path.resolve() not in visited:
             yield from _walk(path, visited | {path.resolve()})
         elif not path.is_dir() and path.suffix.lower() not in _COMPANIONS:

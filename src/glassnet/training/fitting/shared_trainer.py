@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glassnet.backends.cpu.machine import FLOAT_BYTES, LINE, rounded_up
 from glassnet.errors import GlassnetError
 from glassnet.graph import autodiff
 from glassnet.graph.elementwise import select
@@ -26,17 +27,15 @@ from glassnet.training.inference.separable import mixer
 if TYPE_CHECKING:
     from glassnet.training.model import Model
 
-LINE = 16  # floats in a line of the cache
-
 
 class Message:
     """What ranks add up: one flat array, which a step's outputs are written straight into."""
 
     def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
-        sizes = [math.prod(shape) for shape in shapes]
-        *starts, end = itertools.accumulate((-(-size // LINE) * LINE for size in sizes), initial=0)
-        memory = np.zeros(end + LINE, np.float32)
-        self.flat = memory[-memory.ctypes.data // memory.itemsize % LINE :][:end]
+        sizes, line = [math.prod(shape) for shape in shapes], LINE // FLOAT_BYTES
+        *starts, end = itertools.accumulate((rounded_up(size, line) for size in sizes), initial=0)
+        memory = np.zeros(end + line, np.float32)
+        self.flat = memory[-memory.ctypes.data % LINE // FLOAT_BYTES :][:end]
         self.parts = [self.flat[at : at + size].reshape(1, *shape) for at, size, shape in zip(starts, sizes, shapes)]
 
 
